@@ -44,12 +44,15 @@ DATA_OPTIONS = [
     option("positive", str, "CLASS", "Which of two classes is the finding."),
     option("patient", str, "COL", "The column that identifies the patient."),
     option("site", str, "COL", "The column that names the hospital."),
+    option("group", str, "COL,COL", "One prediction for all the images that share these columns, such as a study."),
+    option("features", str, "COL,COL", "Clinical columns to learn from, or 'all'."),
+    option("text", str, "COL", "A column of free text to learn from."),
     option("modality", Modality, None, "The kind of image, where the files do not say."),
 ]
 PLAN_OPTIONS = [
     option("time", str, "5m", "How long the whole training may take. Default: what suits the data and the machine."),
     option("steps", int, "N", "Train for this many steps, in place of --time."),
-    option("task", Task, None, "Needed only where the data has both classes and masks."),
+    option("task", Task, None, "Needed for regress and anomaly, and where the data has both classes and masks."),
     option("backbone", str, "NAME", "cnn, resnet, unet, residual-unet, or any timm or torchvision network."),
     option("weights", str, "SOURCE", "Start from a run folder, a weights file or a timm name; 'none' for random."),
 ]

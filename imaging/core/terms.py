@@ -6,6 +6,8 @@ from enum import StrEnum
 class Task(StrEnum):
     CLASSIFY = "classify"
     SEGMENT = "segment"
+    REGRESS = "regress"
+    ANOMALY = "anomaly"
 
 
 class Modality(StrEnum):

@@ -79,6 +79,9 @@ class DataOptions(Schema):
     positive: Text = None
     patient: Text = None
     site: Text = None
+    group: Words = ()
+    features: Words = ()
+    text: Text = None
     modality: Modality | None = None
 
     labels: Annotated[LabelMap, BeforeValidator(_label_map)] = Field(default_factory=dict)

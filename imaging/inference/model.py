@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext, suppress
-from copy import deepcopy
 from itertools import compress
 from pathlib import Path
 from threading import Lock
@@ -12,25 +11,22 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from imaging.core.errors import InputError
 from imaging.core.terms import Task
 from imaging.data import Labels
 from imaging.evaluation.calibration import decide, uncertainty
 from imaging.inference.decoding import decode
-from imaging.inference.folder import WEIGHTS, Record, find_model, read_record
+from imaging.inference.folder import Record
 from imaging.inference.mirroring import mirrored
 from imaging.inference.predictions import ClassPrediction, MaskPrediction, Prediction
 from imaging.inference.scores import Scores
 from imaging.inference.tiling import Forward, score_slabs
 from imaging.inference.trust import doubtful_share, trust
 from imaging.io import Image, Segmentation, Source, read_channels
-from imaging.networks.build import build_network, memory_format
-from imaging.networks.device import autocast, find_hardware
-from imaging.networks.ensemble import combine, count_members
-from imaging.networks.transfer import read_weights
+from imaging.networks.build import memory_format
+from imaging.networks.device import autocast
 from imaging.networks.unet import UNet
 from imaging.planning.hardware import Hardware
-from imaging.planning.plan import CUSTOM_BACKBONE, Plan
+from imaging.planning.plan import Plan
 from imaging.transforms.preprocess import preprocess
 from imaging.transforms.windows import on_canvas
 
@@ -141,25 +137,3 @@ class Model:
             return score_slabs(self._scorer(flips), *tiles)
         blended = score_slabs(lambda batch: self.forward(batch, network.features), *tiles)
         return (self.forward(slab[None], network.head[0])[0] for slab in blended)
-
-
-def load(model: str | Path, *, network: nn.Module | None = None, device: str = "auto") -> Model:
-    """Open a run folder or its model/ folder. A model trained with your own `network` needs one built alike."""
-    folder = find_model(Path(model))
-    record = read_record(folder)
-    if network is None and record.plan.network.backbone == CUSTOM_BACKBONE:
-        raise InputError(
-            f"{folder}: this model was trained with your own network, and a model folder holds no code. "
-            "Build that network in Python and open the model with imaging.load(model, network=...)."
-        )
-    hardware = find_hardware(device)
-    first = build_network(record.plan) if network is None else network
-    weights = read_weights(folder / WEIGHTS)
-    built = combine([first, *(deepcopy(first) for _ in range(min(record.members, count_members(weights)) - 1))])
-    try:
-        built.load_state_dict(weights)
-    except RuntimeError as error:
-        mend = "Copy the model folder again" if network is None else "Build the network as it was for training"
-        detail = " ".join(str(error).split())[:300]
-        raise InputError(f"{folder / WEIGHTS}: the weights do not fit the network ({detail}). {mend}.") from None
-    return Model(record, built, hardware, folder.absolute())

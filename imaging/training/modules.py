@@ -14,9 +14,9 @@ from imaging.data import IGNORE
 from imaging.evaluation.ranking import roc_auc
 from imaging.inference.tiling import score_slabs
 from imaging.networks.build import memory_format
-from imaging.planning.plan import NO_WEIGHTS, Plan
+from imaging.planning.plan import Plan
 from imaging.training.losses import regions
-from imaging.training.muon import Muon
+from imaging.training.optimising import freeze, make_optimiser, set_rates
 from imaging.transforms.batch import Batch
 
 
@@ -29,10 +29,7 @@ class ImagingModule(LightningModule):
         self.network = network.to(memory_format=memory_format(plan.dims)).train()
         self.progress: Callable[[], float] = self._share_of_steps
         self.findings: list[Tensor] = []
-        layers = [layer for layer in self._encoder().modules() if list(layer.parameters(recurse=False))]
-        for layer in layers[: round(plan.schedule.frozen * len(layers))]:
-            for parameter in layer.parameters(recurse=False):
-                parameter.requires_grad = False
+        freeze(self.network, plan)
 
     def forward(self, image: Tensor) -> Any:
         return self.network(image.to(memory_format=memory_format(self.plan.dims)))
@@ -56,31 +53,13 @@ class ImagingModule(LightningModule):
         return loss
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        schedule = self.plan.schedule
-        pretrained = set(self._encoder().parameters()) if self.plan.network.weights != NO_WEIGHTS else set()
-        groups: dict[tuple[float, float], list[nn.Parameter]] = {}
-        for parameter in self.parameters():
-            if parameter.requires_grad:
-                peak = schedule.learning_rate * (schedule.encoder_rate if parameter in pretrained else 1)
-                groups.setdefault((peak, schedule.weight_decay * (parameter.ndim > 1)), []).append(parameter)
-        kind = Muon if schedule.optimiser == "muon" else torch.optim.AdamW
-        settings = [{"params": own, "peak": peak, "weight_decay": decay} for (peak, decay), own in groups.items()]
-        return kind(settings, betas=(0.9, 0.99), fused=True)
+        return make_optimiser(self, self.network, self.plan)
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
-        """Warm up, hold, then fall in a straight line to zero."""
-        schedule, progress = self.plan.schedule, self.progress()
-        factor = min(
-            1, max(0.02, progress / (schedule.warmup or 1e-9)), max(0, 1 - progress) / (schedule.decay or 1e-9)
-        )
-        for group in self.trainer.optimizers[0].param_groups:
-            group["lr"] = group["peak"] * factor
+        set_rates(self.trainer.optimizers[0], self.plan, self.progress())
 
     def on_validation_epoch_start(self) -> None:
         self.findings = []
-
-    def _encoder(self) -> nn.Module:
-        return getattr(self.network, "encoder", nn.Identity())
 
     def _share_of_steps(self) -> float:
         total = self.trainer.estimated_stepping_batches

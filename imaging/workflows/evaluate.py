@@ -10,7 +10,8 @@ from imaging.data import gather
 from imaging.data.discovery import Data
 from imaging.data.factors import find_factors
 from imaging.data.overlap import Keys
-from imaging.inference.model import Model, load
+from imaging.inference.loading import load
+from imaging.inference.model import Model
 from imaging.report.evaluation import evaluation_page
 from imaging.workflows.assessment import METRICS, REPORT, assess, results_of, unseen, write_numbers
 from imaging.workflows.observation import Observer

@@ -7,7 +7,8 @@ from typing import Any
 from imaging.core.errors import Failure
 from imaging.core.files import atomic, write_text
 from imaging.inference.folder import CARD, RECORD
-from imaging.inference.model import Model, load
+from imaging.inference.loading import load
+from imaging.inference.model import Model
 from imaging.inference.onnx import convert
 from imaging.report.recipe import recipe
 from imaging.workflows.output import check_output, replacing

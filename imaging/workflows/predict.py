@@ -12,7 +12,8 @@ from imaging.core.terms import MaskFormat, Task
 from imaging.data import Case, case_stamp, find_inputs
 from imaging.data.discovery import Data
 from imaging.inference.journal import JOURNAL, Journal
-from imaging.inference.model import Model, load
+from imaging.inference.loading import load
+from imaging.inference.model import Model
 from imaging.inference.outputs import (
     LESIONS,
     PREDICTIONS,
