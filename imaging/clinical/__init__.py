@@ -1,0 +1,1 @@
+"""Models of tables and text: encoding, screening, baselines, and their storage as plain tensors."""
