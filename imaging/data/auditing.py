@@ -54,10 +54,10 @@ def audit(data: Data, options: DataOptions, *, seed: int, cache: Path | None) ->
     work = examine(discover(data, options, log, cache=cache), options, log, seed=seed, cache=cache)
     stopped = any(problem.effect is Effect.STOPS for problem in log.problems)
     used = {case.id: case for case in work.cases}
-    counts: dict[str, Counter[str]] = {name: Counter() for name in (work.labels.names if work.labels else ())}
-    names = list(counts)
+    names = work.labels.names if work.labels and not work.labels.numeric else ()
+    counts: dict[str, Counter[str]] = {name: Counter() for name in names}
     for case in work.cases:
-        for place in np.flatnonzero(work.answers[case.id] > 0) if case.id in work.answers else ():
+        for place in np.flatnonzero(work.answers[case.id] > 0) if names and case.id in work.answers else ():
             counts[names[place]][case.split or ""] += 1
     marks = [facts.outlines.marks for facts in work.facts.values()]
     structures = Counter(label for held in marks for label in {mark.label for mark in held})

@@ -9,9 +9,10 @@ from imaging.io.image import Source
 
 @dataclass(frozen=True)
 class View:
-    """One picture or volume, from one source or from one source a channel."""
+    """One picture or volume, from one source or from one source a channel. In a study, `name` is the image's id."""
 
     channels: tuple[Source, ...]
+    name: str = ""
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class MaskSource:
 
 @dataclass(frozen=True)
 class Case:
+    """Images that share a `group` are one study, and get one prediction."""
+
     id: str
     patient: str | None
     views: tuple[View, ...]
@@ -31,3 +34,4 @@ class Case:
     targets: Mapping[str, str] = field(default_factory=dict)
     columns: Mapping[str, str] = field(default_factory=dict)
     split: Split | None = None
+    group: str | None = None

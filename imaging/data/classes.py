@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from typing import Literal
 
 from imaging.core.errors import InputError, listing, suggestion
+from imaging.core.terms import Task
 from imaging.data.case import Case
 from imaging.data.label_map import BLANK, Rules, places_of, rewrite
 from imaging.data.labels import SEPARATOR, Labels
+from imaging.data.numbers import as_number, in_order
 from imaging.data.options import DataOptions
 from imaging.data.words import HEALTHY, NO_FINDING, YES, canonical, natural, tidy
 
@@ -19,12 +21,34 @@ _MOST_CLASSES = 20  # more are taken for ids or measurements when most of them o
 def resolve_classes(cases: Sequence[Case], options: DataOptions) -> Labels:
     targets = tuple(cases[0].targets)
     cells = Counter(cell for case in cases for cell in case.targets.values())
-    labels = _findings(targets, options) if len(targets) > 1 else _classes(targets[0], cells, options)
+    if options.task is Task.REGRESS:
+        labels = _numbers(targets, cases, options)
+    else:
+        labels = _findings(targets, options) if len(targets) > 1 else _classes(targets[0], cells, options)
+    if options.grades not in ((), ("none",)) and not labels.ordered:
+        raise InputError("grades: this orders the classes of one column, one class a case. Leave it out.")
     if labels.cells == "columns":
         for column, cell in sorted({item for case in cases for item in case.targets.items()}):
             labels.answers({column: cell})  # refuses a cell that is neither yes nor no
     _check_blanks(cases, labels)
     return labels
+
+
+def _numbers(targets: tuple[str, ...], cases: Sequence[Case], options: DataOptions) -> Labels:
+    if options.positive:
+        raise InputError("--positive names one of two classes, but --task regress learns a number. Leave it out.")
+    rewrites = Rules.read(options.labels, ()).rewrites
+    for column in targets:
+        cells = {cell for stored in {case.targets[column] for case in cases} if (cell := rewrite(stored, rewrites))}
+        words = sorted(cell for cell in cells if as_number(cell) is None)
+        if 2 * len(words) > len(cells):
+            raise InputError(
+                f"--task regress needs numbers, but column '{column}' holds {listing(map(repr, words), 4)}. Name "
+                "another with --target. If these are grades, leave --task out and order them with --set grades=[A,B,C]."
+            )
+        if len(cells) < 2:
+            raise InputError(f"Column '{column}' has fewer than two different numbers. Name another with --target.")
+    return Labels(names=targets, exclusive=False, rewrites=rewrites, targets=targets, cells="number")
 
 
 def _findings(targets: tuple[str, ...], options: DataOptions) -> Labels:
@@ -53,11 +77,14 @@ def _classes(target: str, cells: Counter[str], options: DataOptions) -> Labels:
         shared = any(len(found) > 1 for found in places.values())
     kind: Literal["class", "list"] = "list" if listed or shared else "class"
     _check_classes(target, sizes, kind)
+    grades = in_order(tuple(groups), options.grades) if kind == "class" else None
+    names = grades or tuple(groups)
     return Labels(
-        names=tuple(groups),
+        names=names,
+        ordered=bool(grades),
         exclusive=kind == "class",
         positive=_positive(sizes, options.positive, kind),
-        members=tuple(groups.values()),
+        members=tuple(groups[name] for name in names),
         rewrites=rules.rewrites,
         selective=bool(rules.groups),
         targets=(target,),
@@ -86,7 +113,8 @@ def _check_classes(target: str, sizes: dict[str, int], kind: str) -> None:
     if len(sizes) > _MOST_CLASSES and sum(size <= 2 for size in sizes.values()) > len(sizes) / 2:
         raise InputError(
             f"Column '{target}' has {len(sizes)} values ({listing(sizes, 3)}), most of them in one or two cases: "
-            "ids or measurements, not classes. Name another with --target, or group them with --set labels=..."
+            "ids or measurements, not classes. Name another with --target, or group them with --set labels=... "
+            "To learn a measurement, pass --task regress."
         )
 
 

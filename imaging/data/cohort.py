@@ -20,6 +20,8 @@ class Cohort:
     """`channel_names` is empty where nothing names the channels. `facts` holds what was seen of each case, by id.
 
     `unit` says what a model of these cases makes of DICOM slices: volumes of whole series, or pictures one by one.
+    A case is one image, also where the columns in `group` gather them into studies. `features` and `text` are the
+    clinical columns that join the images.
     """
 
     root: Path
@@ -34,6 +36,10 @@ class Cohort:
     failures: tuple[Failure, ...] = ()
     notes: tuple[str, ...] = ()
     facts: Mapping[str, Facts] = field(default_factory=dict, repr=False)
+    group: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()
+    text: str | None = None
+    max_failed: float = 0.05
 
     def part(self, split: Split) -> tuple[Case, ...]:
         return tuple(case for case in self.cases if case.split == split)
@@ -74,4 +80,6 @@ def as_cohort(work: Examination) -> Cohort:
         failures=work.log.failures,
         notes=work.log.notes,
         facts=work.facts,
+        group=work.options.group,
+        max_failed=work.options.max_failed,
     )

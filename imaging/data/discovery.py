@@ -43,7 +43,7 @@ def discover(
     channel_names: Sequence[str] = (),
     labelled: bool = True,
 ) -> Found:
-    wants_masks = labelled and not options.target and options.task is not Task.CLASSIFY
+    wants_masks = labelled and not options.target and options.task in (None, Task.SEGMENT)
     request = Request(cache, unit, tuple(channel_names), labelled, wants_masks)
     if not isinstance(data, str | os.PathLike):
         found = _from_tables(_with_rows([from_frame(data)], "The DataFrame"), Path.cwd(), options, request, log)
@@ -75,7 +75,8 @@ def _from_path(path: Path, options: DataOptions, request: Request, log: Log) -> 
         file = next((file for file in (options.table, tree.root / options.table) if file.is_file()), options.table)
         return _from_tree(tree, _with_rows(read_tables(file.absolute(), file.name), file), options, request, log, True)
     tables = []
-    if not options.table and (request.labelled or options.where or not (tree.images or tree.dicoms)):
+    wanted = request.labelled or options.where or options.group or options.features
+    if not options.table and (wanted or not (tree.images or tree.dicoms)):
         for name in _likely_tables(tree):
             with log.step():
                 tables += _read_found(tree.root, name)

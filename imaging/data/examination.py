@@ -21,10 +21,11 @@ from imaging.data.outside import adapt_labels
 from imaging.data.patients import UNKNOWN, assign_patients, patient_column
 from imaging.data.problems import Kind, Log
 from imaging.data.roles import FOLDER_COLUMN, FOLDERS, choose_task, with_masks, with_targets
-from imaging.data.screening import Answers, apply_labels, check_coverage, check_losses, keep_alike
+from imaging.data.screening import Answers, apply_labels, check_coverage, check_losses, keep_alike, strata
 from imaging.data.shortcuts import find_shortcuts
 from imaging.data.splits import carve_validation, leaks
 from imaging.data.structures import resolve_structures
+from imaging.data.studies import assign_groups, keep_agreed
 from imaging.data.survey import survey
 from imaging.data.tables import need_column
 
@@ -71,6 +72,8 @@ def examine(
         _name_patients(work, splitting=labels is None)
     with log.step():
         _apply_labels(work, labels)
+    with log.step():
+        _group(work)
     if labels is not None:
         check_losses(len(work.cases), 1.0, log)
         work.cases = [replace(case, split=Split.TEST) for case in work.cases]
@@ -135,6 +138,13 @@ def _apply_labels(work: Examination, given: Labels | None) -> None:
         work.cases, work.answers = apply_labels(work.cases, work.facts, work.labels, work.task, work.log)
 
 
+def _group(work: Examination) -> None:
+    names, log = work.options.group, work.log
+    if names and work.cases and work.answers:
+        cases = assign_groups(work.cases, names, work.found, lambda case: work.facts[case.id].tags, log)
+        work.cases = keep_agreed(cases, work.answers, log)
+
+
 def _compare(work: Examination) -> None:
     """Duplicates, outliers and shortcuts."""
     log = work.log
@@ -142,7 +152,7 @@ def _compare(work: Examination) -> None:
     disputed = 0
     for copies in work.copies:
         answers = {work.answers[case].tobytes() for case in copies.cases if case in work.answers}
-        differ = work.task is Task.CLASSIFY and len(answers) > 1
+        differ = work.task is not Task.SEGMENT and len(answers) > 1
         disputed += differ
         how = "the same image as" if copies.exact else "a re-saved or resized copy of"
         for case in copies.cases[1:]:
@@ -181,15 +191,17 @@ def _split(work: Examination, seed: int) -> None:
         )
         return
     if not any(case.split is Split.VALIDATION for case in work.cases):
-        present = {case.id: np.flatnonzero(work.answers[case.id] > 0).tolist() for case in training}
+        present = strata(training, work.answers, work.labels)
         copies = [copies.cases for copies in work.copies]
         carved = carve_validation(training, present, copies, fraction=work.options.validation, seed=seed)
         by_id = {case.id: case for case in carved}
         work.cases = _without_leaks(work, [by_id.get(case.id, case) for case in work.cases])
-        unit = "images" if work.patient_source == UNKNOWN else "patients"
+        unit = "patients" if work.patient_source != UNKNOWN else "groups" if work.options.group else "images"
         made = f"{work.options.validation:.0%} of the {'training ' if given else ''}{unit} held back for validation"
         work.split_source = f"given by {given}, with {made}" if given else f"{made}, stratified, seed {seed}"
     check_coverage(work.cases, work.answers, work.labels, work.task, work.log)
+    taught = [work.answers[case.id] for case in work.cases if case.split is Split.TRAIN]
+    work.labels = work.labels.scaled_to(np.array(taught)) if taught else work.labels
 
 
 def _without_leaks(work: Examination, cases: Sequence[Case]) -> list[Case]:

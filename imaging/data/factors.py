@@ -34,13 +34,21 @@ def find_factors(cohort: Cohort, by: Sequence[str], site: str | None) -> dict[st
         values = [age_band(value) for value in values] if name == "age" else values
         if len(set(values) - {""}) > 1 or asked & {name, usual[name]}:
             factors[usual[name] or name] = values
-    return {name: {case.id: value for case, value in zip(cases, own, strict=True)} for name, own in factors.items()}
+    return {name: _by_id(cases, own) for name, own in factors.items()}
 
 
 def sites(cases: Sequence[Case], facts: Mapping[str, Facts], site: str | None) -> list[str]:
     """From the column `site`, else from a column with a usual name, else from the headers. Empty where unknown."""
     columns = {column for case in cases for column in case.columns}
     return _values(cases, facts, find_column(sorted(columns), *([site] if site else SITE_COLUMNS)), "site")
+
+
+def _by_id(cases: Sequence[Case], values: Sequence[str]) -> dict[str, str]:
+    """A study goes by its group's id, and has a value if its images agree on one."""
+    held: dict[str, set[str]] = {}
+    for case, value in zip(cases, values, strict=True):
+        held.setdefault(case.group or case.id, set()).update([value] if value else [])
+    return {name: own.pop() if len(own) == 1 else "" for name, own in held.items()}
 
 
 def _values(cases: Sequence[Case], facts: Mapping[str, Facts], column: str | None, tag: str) -> list[str]:

@@ -4,8 +4,6 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import numpy as np
-
 from imaging.core.errors import InputError, listing
 from imaging.core.terms import Split
 from imaging.data.case import Case
@@ -13,7 +11,7 @@ from imaging.data.cohort import Cohort
 from imaging.data.duplicates import find_copies
 from imaging.data.factors import sites
 from imaging.data.problems import Log
-from imaging.data.screening import apply_labels
+from imaging.data.screening import apply_labels, strata
 from imaging.data.splits import carve_validation, leaks
 
 
@@ -28,9 +26,7 @@ class Fold:
 def make_folds(cohort: Cohort, folds: int | Literal["site"], site: str | None, seed: int) -> list[Fold]:
     """Each case that is not a test case is validated in exactly one fold."""
     pool = [case for case in cohort.cases if case.split is not Split.TEST]
-    copies = [found.cases for found in find_copies({case.id: cohort.facts[case.id] for case in pool})]
-    _, answers = apply_labels(pool, cohort.facts, cohort.labels, cohort.task, Log())
-    present = {case.id: np.flatnonzero(answers[case.id] > 0).tolist() for case in pool}
+    present, copies = _ties(cohort, pool)
     names = _by_site(cohort, pool, site) if folds == "site" else _by_patient(pool, present, copies, folds, seed)
     made = []
     for name in dict.fromkeys(sorted(names.values(), key=lambda name: (len(name), name))):
@@ -38,13 +34,30 @@ def make_folds(cohort: Cohort, folds: int | Literal["site"], site: str | None, s
         leaking = leaks(sided, copies)
         kept = tuple(case for case in sided if case.id not in leaking)
         taught = {label for case in kept if case.split is Split.TRAIN for label in present[case.id]}
-        if lost := sorted({label for labels in present.values() for label in labels} - taught):
+        lost = sorted({label for labels in present.values() for label in labels} - taught)
+        if lost and not cohort.labels.numeric:
             raise InputError(
                 f"--folds: without fold '{name}', no case of {listing(cohort.labels.names[place] for place in lost)} "
                 "is left to train on. Add cases, or leave the option out."
             )
         made.append(Fold(name, replace(cohort, cases=kept)))
     return made
+
+
+def inner_split(cohort: Cohort, fraction: float, seed: int = 0) -> Cohort:
+    """The training cases alone, with a share of their patients as validation cases: for choices that need held-out
+    cases and must not touch those that are reported.
+    """
+    pool = list(cohort.part(Split.TRAIN))
+    present, copies = _ties(cohort, pool)
+    return replace(cohort, cases=tuple(carve_validation(pool, present, copies, fraction=fraction, seed=seed)))
+
+
+def _ties(cohort: Cohort, pool: list[Case]) -> tuple[dict[str, list[int]], list[tuple[str, ...]]]:
+    """What to spread evenly, and the copies to keep together."""
+    _, answers = apply_labels(pool, cohort.facts, cohort.labels, cohort.task, Log())
+    copies = find_copies({case.id: cohort.facts[case.id] for case in pool})
+    return strata(pool, answers, cohort.labels), [found.cases for found in copies]
 
 
 def _by_patient(

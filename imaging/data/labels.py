@@ -1,18 +1,19 @@
 """The resolved label map, which travels in the model."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 
 from imaging.core.errors import InputError, listing
 from imaging.core.schema import Schema
 from imaging.data.case import Case
 from imaging.data.label_map import places_of, rewrite
+from imaging.data.numbers import as_number
 from imaging.data.options import Readers
-from imaging.data.words import NO, NO_FINDING, YES, canonical
+from imaging.data.words import NO, NO_FINDING, YES, canonical, tidy
 
 SEPARATOR = "|"
 
@@ -23,7 +24,8 @@ class Labels(Schema):
     `names` are the classes, or the structures without background. `values` are what predicted masks hold for each.
     `members` lists the stored labels behind each name, after `rewrites`. A stored label that is behind none is passed
     over if `selective`, and refused otherwise.
-    `cells` says how the `targets` columns are written: one class, a list such as `A|B`, or one column a finding.
+    `cells` says how the `targets` columns are written: one class, a list such as `A|B`, one column a finding, or
+    numbers. A network learns a number less its `centre`, over its `spread`. `ordered` classes are grades, lowest first.
     """
 
     names: tuple[str, ...]
@@ -34,15 +36,39 @@ class Labels(Schema):
     rewrites: dict[str, str] = Field(default_factory=dict)
     selective: bool = False
     targets: tuple[str, ...] = ()
-    cells: Literal["class", "list", "columns"] = "class"
+    cells: Literal["class", "list", "columns", "number"] = "class"
     readers: Readers | None = None
     not_outlined: Literal["unknown", "background"] = "unknown"
+    ordered: bool = False
+    centre: tuple[float, ...] = (0.0,)
+    spread: tuple[PositiveFloat, ...] = (1.0,)
+
+    @property
+    def numeric(self) -> bool:
+        return self.cells == "number"
 
     def encode(self, case: Case) -> NDArray[np.float32]:
-        """One-hot or multi-hot, with NaN where this case's label is unknown."""
+        """One-hot, multi-hot or the numbers, with NaN where this case's label is unknown."""
         return np.array(self.answers(case.targets), dtype=np.float32)
 
+    def scaled_to(self, answers: NDArray[np.float32]) -> Self:
+        """With the centre and spread of these cases' numbers."""
+        if not self.numeric:
+            return self
+        known = np.ma.masked_invalid(answers.astype(float))
+        centre, spread = known.mean(axis=0).filled(0).tolist(), known.std(axis=0).filled(0).tolist()
+        return self.model_copy(update={"centre": tuple(centre), "spread": tuple(one or 1.0 for one in spread)})
+
+    def strata(self, answers: NDArray[np.float32]) -> list[list[int]]:
+        """For each case, what a split spreads evenly: its labels, or the quarter that its first number lies in."""
+        if not self.numeric:
+            return [np.flatnonzero(row > 0).tolist() for row in answers]
+        first = np.nan_to_num(answers[:, 0])
+        return [[quarter] for quarter in (4 * np.searchsorted(np.sort(first), first) // len(first)).tolist()]
+
     def answers(self, targets: Mapping[str, str]) -> list[float]:
+        if self.numeric:
+            return [self._number(column, targets.get(column, "")) for column in self.targets]
         if self.cells == "columns":
             return [self._answer(column, targets.get(column, "")) for column in self.targets]
         cell = next(iter(targets.values()), "")
@@ -68,6 +94,16 @@ class Labels(Schema):
     def _means_nothing(self, label: str) -> bool:
         nothing = {"0", "background"} if self.values else {"0", *NO_FINDING} if self.cells == "list" else set()
         return canonical(label) in nothing
+
+    def _number(self, column: str, cell: str) -> float:
+        meant = rewrite(cell, self.rewrites) or ""
+        number = as_number(cell if meant == tidy(cell) else meant)
+        if number is None:
+            raise InputError(
+                f"'{cell}' in column '{column}' is not a number. "
+                f"Mend it, or say what it means with --set 'labels={{\"{cell}\": ignore}}' or a number for 'ignore'."
+            )
+        return number
 
     def _answer(self, column: str, cell: str) -> float:
         answer = canonical(rewrite(cell, self.rewrites) or "")

@@ -29,8 +29,8 @@ class Annotation(NamedTuple):
     known: NDArray[np.bool_]
 
 
-def load_image(case: Case, *, window: bool = False, at_least: int | None = None) -> Image:
-    return read_channels(case.views[0].channels, window=window, at_least=at_least)
+def load_image(case: Case, *, view: int = 0, window: bool = False, at_least: int | None = None) -> Image:
+    return read_channels(case.views[view].channels, window=window, at_least=at_least)
 
 
 def case_stamp(case: Case) -> str:

@@ -85,6 +85,7 @@ class DataOptions(Schema):
     modality: Modality | None = None
 
     labels: Annotated[LabelMap, BeforeValidator(_label_map)] = Field(default_factory=dict)
+    grades: Words = ()
     validation: float = Field(default=0.15, gt=0, lt=1)
     max_failed: float = Field(default=0.05, ge=0, le=1)
     key: Text = None

@@ -119,6 +119,8 @@ def find_overlap(keys: Keys, cases: Sequence[Case], facts: Mapping[str, Facts]) 
     }
     sets = [copies.cases for copies in find_copies(ours | theirs)] if theirs else []
     images = {name[1:] for names in sets if not theirs.keys().isdisjoint(names) for name in names if name in ours}
+    groups = {case.group for case in cases if case.id in images} - {None}
+    images |= {case.id for case in cases if case.group in groups}
     known = set(np.char.decode(keys.rows["patient"]).tolist()) if theirs else set()
     patients = {case.id for case in cases if case.patient is not None and _patient_key(case) in known}
     named = "" not in known and all(case.patient is not None for case in cases)

@@ -23,9 +23,16 @@ def choose_task(found: Found, options: DataOptions, labels: Labels | None) -> Ta
     if options.target and options.task is Task.SEGMENT:
         raise InputError("--target names classes, but --task asks for segmentation. Leave one of them out.")
     if labels is not None:
-        return Task.SEGMENT if labels.values else Task.CLASSIFY
+        return Task.SEGMENT if labels.values else Task.REGRESS if labels.numeric else Task.CLASSIFY
     has_masks = bool(found.strays) or any(draft.masks for draft in found.drafts)
-    return options.task or (Task.SEGMENT if has_masks and not options.target else Task.CLASSIFY)
+    task = options.task or (Task.SEGMENT if has_masks and not options.target else Task.CLASSIFY)
+    given = [name for name in ("group", "features", "text") if getattr(options, name)]
+    if given and task not in (Task.CLASSIFY, Task.REGRESS):
+        raise InputError(
+            f"--{given[0]} is for learning a class or a number, and the task here is '{task}'. "
+            "Name the column to learn with --target, or leave the option out."
+        )
+    return task
 
 
 def with_masks(found: Found, options: DataOptions, log: Log) -> list[Case]:

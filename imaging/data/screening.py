@@ -56,9 +56,9 @@ def apply_labels(
     for case in cases:
         try:
             cells = tuple(case.targets.values())
-            if task is Task.CLASSIFY and cells not in remembered:
+            if task is not Task.SEGMENT and cells not in remembered:
                 remembered[cells] = labels.encode(case)
-            answer = remembered[cells] if task is Task.CLASSIFY else _outlined(facts[case.id], labels)
+            answer = remembered[cells] if task is not Task.SEGMENT else _outlined(facts[case.id], labels)
         except ReadersError as error:
             log.stop(Kind.CONFLICT, str(error), case.id)
             continue
@@ -67,7 +67,7 @@ def apply_labels(
             continue
         if not np.isnan(answer).all():
             answers[case.id] = answer
-        elif task is Task.CLASSIFY and not any(case.targets.values()) and not blank_has_rule:
+        elif task is not Task.SEGMENT and not any(case.targets.values()) and not blank_has_rule:
             log.fail(Kind.NO_LABEL, case.id, "its label is blank. Fill it in, or remove the row.")
         else:
             ignored.append(case.id)
@@ -77,6 +77,12 @@ def apply_labels(
             f"{len(ignored)} cases have none of the chosen labels and are not used ({listing(ignored, 2)}).",
         )
     return [case for case in cases if case.id in answers], answers
+
+
+def strata(cases: Sequence[Case], answers: Answers, labels: Labels) -> dict[str, list[int]]:
+    """What a split spreads evenly, by case id."""
+    ids = [case.id for case in cases]
+    return dict(zip(ids, labels.strata(np.array([answers[name] for name in ids])), strict=True))
 
 
 def _outlined(facts: Facts, labels: Labels) -> NDArray[np.float32]:
@@ -102,7 +108,8 @@ def check_coverage(cases: Sequence[Case], answers: Answers, labels: Labels, task
     lacking = {}
     for side in (Split.TRAIN, Split.VALIDATION):
         held = np.array([answers[case.id] for case in cases if case.split is side]).reshape(-1, len(labels.names))
-        lacking[side] = [name for place, name in enumerate(labels.names) if not (held[:, place] > 0).any()]
+        present = (np.isfinite(held) if labels.numeric else held > 0).any(axis=0)
+        lacking[side] = [name for name, found in zip(labels.names, present, strict=True) if not found]
     lost = lacking[Split.TRAIN]
     if lost and ((task is Task.CLASSIFY and labels.exclusive) or len(lost) == len(labels.names)):
         first = f" The first case left out is {log.failures[0].case}: {log.failures[0].cause}" if log.failures else ""

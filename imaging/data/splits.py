@@ -37,12 +37,15 @@ def carve_validation(
 def leaks(cases: Sequence[Case], copies: Iterable[Sequence[str]]) -> dict[str, str]:
     """The cases whose patient or image also stands on a later side of the split, each with the reason."""
     by_id = {case.id: case for case in cases}
-    patients = defaultdict(list)
+    patients, studies = defaultdict(list), defaultdict(list)
     for case in cases:
+        if case.group is not None and case.patient is None:
+            studies[case.group].append(case)
         if case.patient is not None:
             patients[case.patient].append(case)
     sets = [("is a copy of", [by_id[name] for name in names if name in by_id]) for names in copies]
     sets += [("shares its patient with", group) for group in patients.values()]
+    sets += [("shares its group with", group) for group in studies.values()]
     found: dict[str, str] = {}
     for relation, group in sets:
         last = max(group, key=lambda case: _RANK[case.split], default=None)
@@ -54,7 +57,7 @@ def leaks(cases: Sequence[Case], copies: Iterable[Sequence[str]]) -> dict[str, s
 
 def _groups(cases: Sequence[Case], copies: Iterable[Sequence[str]]) -> dict[str, list[Case]]:
     """Cases that stay together, under a key that only their own names decide."""
-    owner = {case.id: f"case {case.id}" if case.patient is None else f"patient {case.patient}" for case in cases}
+    owner = {c.id: f"case {c.group or c.id}" if c.patient is None else f"patient {c.patient}" for c in cases}
     sizes = Counter(owner.values())
     limit = max(_LARGEST_GROUP * len(cases), 2 * max(sizes.values(), default=0), 4)
     joined = Groups(sizes)

@@ -16,6 +16,8 @@ SPLIT_COLUMNS = ("split", "set", "subset", "partition", "datasplit", "dataset", 
 SITE_COLUMNS = ("site", "siteid", "hospital", "institution", "institute", "centre", "center", "location")
 VIEW_COLUMNS = ("view", "viewposition", "projection", "appa", "frontallateral")
 SCANNER_COLUMNS = ("scanner", "scannermodel", "machine", "machineid", "manufacturer", "vendor", "device")
+STUDY_COLUMNS = ("study", "studyid", "studyuid", "studyinstanceuid")
+SIDE_COLUMNS = ("side", "laterality", "imagelaterality")
 TARGET_COLUMNS = ("label", "labels", "class", "target", "classname", "category")
 
 IMAGE_WORDS = frozenset({"image", "images", "img", "imgs", "imaging", "scan", "scans", "volume", "volumes"})

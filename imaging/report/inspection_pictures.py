@@ -44,7 +44,7 @@ def draw(audit: Audit, cases: Sequence[tuple[Case, str]]) -> list[Tile]:
 
 
 def _caption(case: Case, labels: Labels | None) -> str:
-    if labels and case.targets:
+    if labels and case.targets and not labels.numeric:
         with suppress(InputError):
             found = [name for name, answer in zip(labels.names, labels.encode(case), strict=True) if answer > 0]
             named = f"{labels.targets[0]}: " if labels.exclusive and found and found[0].isdecimal() else ""

@@ -1,0 +1,120 @@
+"""Images that belong together, such as the views of one breast, and get one prediction."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from imaging.core.errors import InputError, listing, suggestion
+from imaging.data.case import Case, View
+from imaging.data.draft import Found
+from imaging.data.folders import patients_in_paths
+from imaging.data.problems import Kind, Log
+from imaging.data.screening import Answers
+from imaging.data.tables import find_column, need_column
+from imaging.data.words import PATIENT_COLUMNS, SIDE_COLUMNS, STUDY_COLUMNS, canonical, tidy
+
+ALONE = ("none",)
+_FOLDER = "folder"
+_IN_HEADERS = {"patient": PATIENT_COLUMNS, "study": STUDY_COLUMNS, "laterality": SIDE_COLUMNS}
+
+Tags = Callable[[Case], Mapping[str, str]]
+
+
+def assign_groups(cases: Sequence[Case], names: Sequence[str], found: Found, tags: Tags, log: Log) -> list[Case]:
+    """Each case with its group: its values for `names`, joined by slashes. `tags` gives a case's DICOM header.
+
+    An image that lacks a value is a group by itself, and so is every image with the name `none`.
+    """
+    if not names:
+        return list(cases)
+    if tuple(names) == ALONE or (len(cases) == 1 and not found.joined):
+        return [replace(case, group=case.id) for case in cases]
+    values = list(zip(*(_values(cases, name, found, tags) for name in names), strict=True))
+    keys = ["/".join(_escaped(one) for one in own) if len(own) > 1 else own[0] for own in values]
+    if alone := [case.id for case, own in zip(cases, values, strict=True) if not all(own)]:
+        phrase = f"{len(alone)} images have no value for --group {','.join(names)} and stand alone"
+        log.warn(Kind.SETUP, f"{phrase} ({listing(alone, 2)}).")
+    return [
+        replace(case, group=key if all(own) else case.id) for case, own, key in zip(cases, values, keys, strict=True)
+    ]
+
+
+def keep_agreed(cases: Sequence[Case], answers: Answers, log: Log) -> list[Case]:
+    """Without the groups whose images have different labels. One that holds several patients stops the run."""
+    kept = []
+    for name, images in by_group(cases).items():
+        patients = sorted({case.patient for case in images if case.patient})
+        if len(patients) > 1:
+            log.stop(
+                Kind.SETUP,
+                f"--group: '{name}' holds images of several patients ({listing(patients, 3)}). "
+                "Add the patient's column to --group.",
+            )
+            return list(cases)
+        if len({answers[case.id].tobytes() for case in images}) > 1:
+            labels = listing(sorted({"|".join(case.targets.values()) for case in images}), 3)
+            cause = f"the images of '{name}' have different labels ({labels}). Add a column that parts them to --group."
+            for case in images:
+                log.fail(Kind.CONFLICT, case.id, cause)
+        else:
+            kept += [replace(case, patient=patients[0] if patients else None) for case in images]
+    return sorted(kept, key=lambda case: case.id)
+
+
+def by_group(cases: Iterable[Case]) -> dict[str, list[Case]]:
+    """A case without a group stands alone, under its id."""
+    groups = defaultdict(list)
+    for case in cases:
+        groups[case.group or case.id].append(case)
+    return dict(groups)
+
+
+def as_studies(cases: Iterable[Case]) -> list[Case]:
+    """One case a group, with all its images as views. Where their cells differ, the commonest counts."""
+    return [_merged(name, images) if images[0].group else images[0] for name, images in by_group(cases).items()]
+
+
+def describe_groups(cases: Sequence[Case], names: Sequence[str]) -> str:
+    sizes = [len(images) for images in by_group(cases).values()]
+    each = f"{min(sizes)}" if min(sizes) == max(sizes) else f"{min(sizes)} to {max(sizes)}"
+    return f"{len(sizes):,} by {', '.join(names)}, with {each} images each"
+
+
+def _merged(name: str, images: Sequence[Case]) -> Case:
+    cells: dict[str, Counter[str]] = defaultdict(Counter)
+    for case in images:
+        for column, cell in case.columns.items():
+            cells[column][cell] += bool(cell)
+    columns = {column: max(sorted(counts), key=counts.__getitem__) for column, counts in cells.items()}
+    views = tuple(View(view.channels, view.name or case.id) for case in images for view in case.views)
+    return replace(images[0], id=name, views=views, columns=columns)
+
+
+def _values(cases: Sequence[Case], name: str, found: Found, tags: Tags) -> list[str]:
+    """From the column of this name or a like one, else from the headers, else from the paths. In one spelling."""
+    tag = next((tag for tag, titles in _IN_HEADERS.items() if find_column([name], *titles)), "")
+    filled = [column for column in found.origins if any(case.columns.get(column) for case in cases)]
+    cells: Sequence[str] = []
+    if column := find_column(filled, name, *_IN_HEADERS.get(tag, ())):
+        need_column(found.origins, column, "--group")
+        cells = [case.columns.get(column, "") for case in cases]
+    elif name == _FOLDER:
+        cells = [PurePosixPath(case.id).parent.as_posix() for case in cases]
+    elif tag and any(draft.study for draft in found.drafts):
+        cells = [tags(case).get(tag, "") for case in cases]
+    elif tag == "patient":
+        cells = patients_in_paths(cases)[0]
+    if not any(cells):
+        raise InputError(
+            f"--group: nothing gives '{name}' for the images in {found.root}. "
+            + (f"{suggestion(name, filled)} " if filled else "")
+            + f"Give a table with that column (--table), capture it from the paths (--images '{{{name}}}_*'), or pass "
+            "--group folder for one prediction a folder or --group none for one an image."
+        )
+    spelling = {canonical(cell): tidy(cell) for cell in sorted(set(cells), reverse=True)}
+    return [spelling[canonical(cell)] for cell in cells]
+
+
+def _escaped(value: str) -> str:
+    return value.replace("%", "%25").replace("/", "%2F")
