@@ -30,7 +30,7 @@ _WORTH_CONVERTING = 2e7  # pixels: 400 images of 224 x 224
 def tuned_for(model: Model, cases: int) -> Model:
     """The model to run over this many cases: a CPU classifier goes to ONNX Runtime once that repays converting it."""
     plan = model.plan
-    if model.hardware.kind == "cpu" and plan.task == Task.CLASSIFY and plan.dims == 2:
+    if model.hardware.kind == "cpu" and plan.task != Task.SEGMENT and plan.dims == 2:
         with suppress(InputError):  # not every network converts
             if cases * math.prod(plan.shape) > _WORTH_CONVERTING:
                 return Model(model.record, convert(model.network, plan)[1], model.hardware)

@@ -90,8 +90,8 @@ class ImagingData(LightningDataModule):
             plan, network, OwnLoss(loss, exclusive) if loss else SegmentationLoss(exclusive, dice), exclusive
         )
 
-    def fill(self, hardware: Hardware, until: float = math.inf) -> None:
-        """Preprocess the training cases on all cores. Any not reached by the time `until` wait until needed."""
+    def fill(self, hardware: Hardware, until: float = math.inf, part: slice = slice(None)) -> None:
+        """Preprocess the training cases, or a `part`, on all cores. Any not reached by `until` wait until needed."""
         each = int(self.shapes.prod(axis=1).mean() * (2 * self.plan.channels + 1))
         if (
             hardware.kind == "cuda"
@@ -103,8 +103,9 @@ class ImagingData(LightningDataModule):
         threads = torch.get_num_threads()
         torch.set_num_threads(1)
         try:
-            entries = thread_map(self.store.__getitem__, range(self.training_cases), weigh=lambda _: weight)
-            for _ in track(entries, "Preprocessing", self.training_cases):
+            places = range(self.training_cases)[part]
+            entries = thread_map(self.store.__getitem__, places, weigh=lambda _: weight)
+            for _ in track(entries, "Preprocessing", len(places)):
                 if monotonic() > until:
                     break
         finally:
@@ -113,10 +114,11 @@ class ImagingData(LightningDataModule):
     def train_dataloader(self) -> Batches:
         ranks = self.trainer.world_size if self.trainer else 1
         length = max(_SHORTEST_EPOCH, len(self.sampler.order) // (self.plan.schedule.batch * ranks))
+        length *= self.trainer.accumulate_grad_batches if self.trainer else 1
         return Batches(lambda: self._training_batches(length), length)
 
     def val_dataloader(self) -> Batches:
-        size = self.plan.schedule.batch if self.plan.task == Task.CLASSIFY else 1
+        size = self.plan.schedule.batch if self.plan.task != Task.SEGMENT else 1
         places = range(self.training_cases, len(self.store.cases))
         groups = [places[start : start + size] for start in range(0, len(places), size)]
         return Batches(lambda: filter(None, map(self._whole_cases, groups)), len(groups))
@@ -131,7 +133,7 @@ class ImagingData(LightningDataModule):
         trainer = self.trainer
         device = trainer.strategy.root_device if trainer else torch.device("cpu")
         rank, ranks = (trainer.global_rank, trainer.world_size) if trainer else (0, 1)
-        first = trainer.current_epoch * length if trainer else self.step
+        first = trainer.global_step * trainer.accumulate_grad_batches if trainer else self.step
         self.step = first + length
 
         def draw(step: int) -> Batch:
@@ -149,6 +151,6 @@ class ImagingData(LightningDataModule):
     def _whole_cases(self, places: range) -> Batch:
         if not (entries := list(filter(None, map(self.store.get, places)))):
             return {}
-        shape = self.plan.shape if self.plan.task == Task.CLASSIFY else entries[0].image.shape[1:]
+        shape = self.plan.shape if self.plan.task != Task.SEGMENT else entries[0].image.shape[1:]
         origins = [centred(entry.image.shape[1:], shape) for entry in entries]
         return collate(entries, origins, shape, self.store.device, self.plan.task)

@@ -46,7 +46,7 @@ class Sampler:
         return batch
 
     def _place(self, entry: Entry, random: np.random.Generator) -> tuple[Entry, list[int]]:
-        if self.plan.task == Task.CLASSIFY:
+        if self.plan.task != Task.SEGMENT:
             return entry, centred(entry.image.shape[1:], self.window)
         focused = random.random() < self.plan.schedule.foreground
         for _ in range(_TRIES if focused else 0):
@@ -78,7 +78,7 @@ def collate(
     image = torch.empty(len(entries), len(entries[0].image), *shape, device=device)
     for entry, origin, out in zip(entries, origins, image, strict=True):
         cut(entry.image, origin, out, entry.fill.to(device))
-    if task == Task.CLASSIFY:
+    if task != Task.SEGMENT:
         target = torch.stack([entry.target.to(device) for entry in entries])
     else:
         target = torch.empty(len(entries), len(entries[0].target), *shape, dtype=torch.uint8, device=device)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from isal.isal_zlib import crc32
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import save_file
@@ -22,8 +23,8 @@ from imaging.data import IGNORE, Case, Cohort, case_stamp, load_annotation, load
 from imaging.planning.plan import Plan
 from imaging.transforms.preprocess import Sample, preprocess
 
-_VERSION = 1
-_MOST_FAILED = 0.05
+_VERSION = 2
+_CHECK = "check"
 _PLACES = 256  # voxels remembered for each label, to centre patches on
 
 Arrays = dict[str, NDArray[Any]]
@@ -47,6 +48,8 @@ class Store:
         self.cases = (*cohort.part(Split.TRAIN), *cohort.part(Split.VALIDATION))
         self.training, self.plan, self.labels = len(cohort.part(Split.TRAIN)), plan, cohort.labels
         self.failures: dict[int, Failure] = {}
+        self.tolerated = min(max(2, cohort.max_failed * len(self.cases)), self.training - 1)
+        self.sound: set[str] = set()
         self.folder = cache_folder(cache, "cases")
         self.key = digest(_VERSION, plan.preprocessing, plan.channels, plan.task == Task.SEGMENT and self.labels)
         self.zooms = any(factor != 1 for factor in plan.network.zoom)
@@ -73,11 +76,11 @@ class Store:
             tensors = self._tensors(case)
         except InputError as error:
             self.failures[index] = Failure(case.id, str(error))
-            if len(self.failures) > min(max(2, _MOST_FAILED * len(self.cases)), self.training - 1):
+            if len(self.failures) > self.tolerated:
                 raise InputError(f"{len(self.failures)} cases cannot be trained on. The last: {error}") from None
             return None
-        if self.plan.task == Task.CLASSIFY:
-            answers = torch.from_numpy(self.labels.encode(case))
+        if self.plan.task != Task.SEGMENT:
+            answers = torch.from_numpy((self.labels.encode(case) - self.labels.centre) / self.labels.spread).float()
             tensors |= {"target": answers.nan_to_num(), "known": answers.isfinite()}
         places = tensors.pop("places", torch.empty(0, 0, dtype=torch.int32)).numpy().copy()
         size = sum(tensor.nbytes for tensor in tensors.values())
@@ -91,9 +94,10 @@ class Store:
         name = digest(self.key, case_stamp(case))
         whole = self.folder / f"{name}.safetensors"
         zoomed = self.folder / f"{digest(name, self.plan.network.zoom)}.safetensors" if self.zooms else whole
-        if tensors := _open(zoomed):
+        if tensors := self._open(zoomed):
             return tensors
-        arrays = {key: value.numpy() for key, value in _open(whole).items()} or self._keep(whole, self._decode(case))
+        arrays = {key: value.numpy() for key, value in self._open(whole).items()}
+        arrays = arrays or self._keep(whole, self._decode(case))
         if self.zooms:
             sample = Sample(_convert(arrays["image"], torch.float32), arrays.get("target"))
             arrays = self._keep(zoomed, self._pack(sample.zoomed(self.plan.network.zoom), arrays.get("known")))
@@ -101,7 +105,7 @@ class Store:
 
     def _decode(self, case: Case) -> Arrays:
         image = load_image(case, window=self.plan.preprocessing.window)
-        if self.plan.task == Task.CLASSIFY:
+        if self.plan.task != Task.SEGMENT:
             return self._pack(preprocess(image, self.plan)[0], None)
         annotation = load_annotation(case, image, self.labels)
         return self._pack(preprocess(image, self.plan, annotation.planes)[0], annotation.known)
@@ -119,8 +123,21 @@ class Store:
         if size <= self.disk:
             self.disk -= size
             with suppress(OSError, SafetensorError), atomic(file) as scratch:
-                save_file(arrays, scratch)
+                save_file(arrays | {_CHECK: np.array([_checksum(arrays)])}, scratch)
         return arrays
+
+    def _open(self, file: Path) -> dict[str, Tensor]:
+        """Nothing if the entry is absent or damaged. Its bytes are checked the first time."""
+        try:
+            file.stat()
+            tensors = load_file(file)
+            check = tensors.pop(_CHECK).tolist()
+            if file.name not in self.sound and check != [_checksum({k: v.numpy() for k, v in tensors.items()})]:
+                return {}
+        except (OSError, KeyError, TypeError, SafetensorError):
+            return {}
+        self.sound.add(file.name)
+        return tensors
 
 
 def _convert(array: NDArray[Any], dtype: torch.dtype) -> NDArray[Any]:
@@ -128,13 +145,12 @@ def _convert(array: NDArray[Any], dtype: torch.dtype) -> NDArray[Any]:
     return torch.from_numpy(np.ascontiguousarray(array)).to(dtype).numpy()
 
 
-def _open(file: Path) -> dict[str, Tensor]:
-    """Nothing if the entry is absent or damaged."""
-    try:
-        file.stat()
-        return load_file(file)
-    except (OSError, SafetensorError):
-        return {}
+def _checksum(arrays: Arrays) -> int:
+    total = 0
+    for name, array in sorted(arrays.items()):
+        total = crc32(f"{name} {array.dtype} {array.shape}".encode(), total)
+        total = crc32(array.ravel().view(np.uint8).data, total)
+    return total
 
 
 def _places(planes: NDArray[np.uint8]) -> NDArray[np.int32]:

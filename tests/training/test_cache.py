@@ -52,6 +52,17 @@ def test_damaged_entries_are_made_again(fill, tmp_path):
     assert all(map(torch.equal, before, after))
 
 
+def test_an_entry_with_changed_bytes_is_not_trained_on(fill, tmp_path):
+    before, _ = fill()
+    for file in (tmp_path / "cache" / "cases").iterdir():
+        content = bytearray(file.read_bytes())
+        content[len(content) // 2] ^= 0x40
+        file.write_bytes(content)
+    after, decoded = fill()
+    assert decoded == 48
+    assert all(map(torch.equal, before, after))
+
+
 def test_the_cache_is_private_and_keeps_to_its_cap(fill, tmp_path):
     capped, _ = fill({"cache_gb": 1e-4})
     folder = tmp_path / "cache" / "cases"
