@@ -18,13 +18,13 @@ _FEW_BLANKS = 0.05
 _MOST_CLASSES = 20  # more are taken for ids or measurements when most of them occur just once or twice
 
 
-def resolve_classes(cases: Sequence[Case], options: DataOptions) -> Labels:
+def resolve_classes(cases: Sequence[Case], options: DataOptions, share: bool = False) -> Labels:
     targets = tuple(cases[0].targets)
     cells = Counter(cell for case in cases for cell in case.targets.values())
     if options.task is Task.REGRESS:
         labels = _numbers(targets, cases, options)
     else:
-        labels = _findings(targets, options) if len(targets) > 1 else _classes(targets[0], cells, options)
+        labels = _findings(targets, options) if len(targets) > 1 else _classes(targets[0], cells, options, share)
     if options.grades not in ((), ("none",)) and not labels.ordered:
         raise InputError("grades: this orders the classes of one column, one class a case. Leave it out.")
     if labels.cells == "columns":
@@ -60,12 +60,12 @@ def _findings(targets: tuple[str, ...], options: DataOptions) -> Labels:
     return Labels(names=names, exclusive=False, rewrites=rules.rewrites, targets=targets, cells="columns")
 
 
-def _classes(target: str, cells: Counter[str], options: DataOptions) -> Labels:
+def _classes(target: str, cells: Counter[str], options: DataOptions, share: bool) -> Labels:
     listed = any(SEPARATOR in cell for cell in cells)
     stored: Counter[str] = Counter()
     for cell, count in cells.items():
         stored.update(dict.fromkeys((part.strip() for part in cell.split(SEPARATOR)), count))
-    rules = Rules.read(options.labels, [label for label in stored if label])
+    rules = Rules.read(options.labels, [label for label in stored if label], share)
     counts = _count_spellings(stored, rules)
     nothing = {"0", *NO_FINDING} if listed else set()
     groups = rules.groups or {name: (name,) for name in sorted(counts, key=natural) if canonical(name) not in nothing}
@@ -76,14 +76,14 @@ def _classes(target: str, cells: Counter[str], options: DataOptions) -> Labels:
         sizes = {name: sum(counts[label] for label in counts if at in places[label]) for at, name in enumerate(groups)}
         shared = any(len(found) > 1 for found in places.values())
     kind: Literal["class", "list"] = "list" if listed or shared else "class"
-    _check_classes(target, sizes, kind)
+    _check_classes(target, sizes, kind == "class" and not share)
     grades = in_order(tuple(groups), options.grades) if kind == "class" else None
     names = grades or tuple(groups)
     return Labels(
         names=names,
         ordered=bool(grades),
         exclusive=kind == "class",
-        positive=_positive(sizes, options.positive, kind),
+        positive=choose_positive(sizes, options.positive, kind),
         members=tuple(groups[name] for name in names),
         rewrites=rules.rewrites,
         selective=bool(rules.groups),
@@ -102,10 +102,10 @@ def _count_spellings(stored: Counter[str], rules: Rules) -> Counter[str]:
     return counts
 
 
-def _check_classes(target: str, sizes: dict[str, int], kind: str) -> None:
+def _check_classes(target: str, sizes: dict[str, int], needs_two: bool) -> None:
     if not sizes:
         raise InputError(f"Column '{target}' holds no labels. Fill it in, or name another with --target.")
-    if len(sizes) == 1 and kind == "class":
+    if len(sizes) == 1 and needs_two:
         raise InputError(
             f"Every case has the class '{next(iter(sizes))}', and a classifier needs at least two. "
             "Add cases of another class, or name another column with --target."
@@ -118,7 +118,7 @@ def _check_classes(target: str, sizes: dict[str, int], kind: str) -> None:
         )
 
 
-def _positive(sizes: dict[str, int], chosen: str | None, kind: str) -> str | None:
+def choose_positive(sizes: dict[str, int], chosen: str | None, kind: str) -> str | None:
     """The class that the user chose, else the one that is not called healthy, else the rarer."""
     binary = len(sizes) == 2 and kind == "class"
     if chosen is not None:

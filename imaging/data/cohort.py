@@ -54,14 +54,16 @@ def gather(
     labels: Labels | None = None,
     unit: Unit | None = None,
     channel_names: Sequence[str] = (),
+    share: bool = False,
 ) -> Cohort:
     """Find, read, check and split the cases.
 
     To evaluate a model, pass its `labels`, `unit` and `channel_names`: every case is then a test case.
+    A `share` is one site's part of a data set: it may lack labels, and may be too small to hold any patient back.
     """
     log = Log()
     found = discover(data, options, log, cache=cache, unit=unit, channel_names=channel_names)
-    return as_cohort(examine(found, options, log, seed=seed, cache=cache, labels=labels))
+    return as_cohort(examine(found, options, log, seed=seed, cache=cache, labels=labels, share=share))
 
 
 def as_cohort(work: Examination) -> Cohort:

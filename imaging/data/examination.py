@@ -40,6 +40,7 @@ class Examination:
     found: Found
     options: DataOptions
     log: Log
+    share: bool = False
     task: Task | None = None
     labels: Labels | None = None
     cases: list[Case] = field(default_factory=list)
@@ -61,10 +62,17 @@ class Examination:
 
 
 def examine(
-    found: Found, options: DataOptions, log: Log, *, seed: int, cache: Path | None, labels: Labels | None = None
+    found: Found,
+    options: DataOptions,
+    log: Log,
+    *,
+    seed: int,
+    cache: Path | None,
+    labels: Labels | None = None,
+    share: bool = False,
 ) -> Examination:
     """With `labels`, that map is applied and every case is a test case."""
-    work = Examination(found, options, log, cases=[draft.to_case() for draft in found.drafts if log.keep_going])
+    work = Examination(found, options, log, share, cases=[draft.to_case() for draft in found.drafts if log.keep_going])
     with log.step():
         _label(work, labels)
     _read(work, cache)
@@ -97,7 +105,7 @@ def _label(work: Examination, given: Labels | None) -> None:
     else:
         work.cases = [replace(case, masks=()) for case in with_targets(found, options, given, work.log)]
         if work.cases and given is None:
-            work.labels = resolve_classes(work.cases, options)
+            work.labels = resolve_classes(work.cases, options, work.share)
     work.task = task
 
 
@@ -133,7 +141,8 @@ def _apply_labels(work: Examination, given: Labels | None) -> None:
     if given is not None:
         work.labels = adapt_labels(given, declared, work.options)
     elif work.task is Task.SEGMENT and work.cases:
-        work.labels = resolve_structures([work.facts[case.id].outlines for case in work.cases], declared, work.options)
+        outlines = [work.facts[case.id].outlines for case in work.cases]
+        work.labels = resolve_structures(outlines, declared, work.options, work.share)
     if work.task and work.labels:
         work.cases, work.answers = apply_labels(work.cases, work.facts, work.labels, work.task, work.log)
 
@@ -190,7 +199,9 @@ def _split(work: Examination, seed: int) -> None:
             Kind.SETUP, f"{given} leaves no case to train on. Mend it, or pass --split none to have one made."
         )
         return
-    if not any(case.split is Split.VALIDATION for case in work.cases):
+    if work.share and len({case.patient or case.id for case in training}) == 1:
+        work.cases = [replace(case, split=case.split or Split.TRAIN) for case in work.cases]
+    elif not any(case.split is Split.VALIDATION for case in work.cases):
         present = strata(training, work.answers, work.labels)
         copies = [copies.cases for copies in work.copies]
         carved = carve_validation(training, present, copies, fraction=work.options.validation, seed=seed)
@@ -199,7 +210,8 @@ def _split(work: Examination, seed: int) -> None:
         unit = "patients" if work.patient_source != UNKNOWN else "groups" if work.options.group else "images"
         made = f"{work.options.validation:.0%} of the {'training ' if given else ''}{unit} held back for validation"
         work.split_source = f"given by {given}, with {made}" if given else f"{made}, stratified, seed {seed}"
-    check_coverage(work.cases, work.answers, work.labels, work.task, work.log)
+    if not work.share:
+        check_coverage(work.cases, work.answers, work.labels, work.task, work.log)
     taught = [work.answers[case.id] for case in work.cases if case.split is Split.TRAIN]
     work.labels = work.labels.scaled_to(np.array(taught)) if taught else work.labels
 

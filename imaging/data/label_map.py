@@ -42,7 +42,7 @@ class Rules:
     groups: dict[str, tuple[str, ...]]
 
     @classmethod
-    def read(cls, label_map: LabelMap, stored: Collection[str]) -> "Rules":
+    def read(cls, label_map: LabelMap, stored: Collection[str], share: bool = False) -> "Rules":
         """A list defines a label. So does `liver: 1`, where the data holds a 1 and no label called liver."""
         rewrites, groups = {}, {}
         for key, entry in label_map.items():
@@ -56,7 +56,8 @@ class Rules:
                 rewrites[key] = entry
         rewrites |= dict.fromkeys(groups.pop(IGNORED, ()), IGNORED)
         rules = cls(rewrites, groups)
-        rules._check(stored)
+        if not share:
+            rules._check(stored)
         return rules
 
     def _check(self, stored: Collection[str]) -> None:

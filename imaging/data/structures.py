@@ -21,11 +21,13 @@ _MOST_LABELS = 254
 _GRAZING = 0.02  # neighbours that share less than this much of the smaller one are still exclusive
 
 
-def resolve_structures(outlines: Sequence[Outlines], declared: Groups, options: DataOptions) -> Labels:
+def resolve_structures(
+    outlines: Sequence[Outlines], declared: Groups, options: DataOptions, share: bool = False
+) -> Labels:
     """`declared` holds the names that came with the data. The user's map may use those names too."""
     marks = Counter(mark._replace(reader=0) for case in outlines for mark in case.marks)
     stored = {mark.label for mark in marks}
-    rules = Rules.read(_in_stored_values(options.labels, declared), stored)
+    rules = Rules.read(_in_stored_values(options.labels, declared), stored, share)
     rewrites = rules.rewrites | dict.fromkeys(declared.get(IGNORED, ()), IGNORED)
     kept = sorted({new for old in stored if (new := rewrite(old, rewrites)) and not _is_background(new)}, key=natural)
     groups = rules.groups or _declared(declared, rewrites, kept) or _as_stored(kept, outlines, options)
@@ -133,6 +135,7 @@ def _values(marks: Counter[Mark], labels: Labels, exclusive: bool) -> tuple[int 
     values: list[int | str] = []
     for place, members in enumerate(labels.members):
         behind = [mark for mark in marks if place in _places(mark, labels)]
+        behind = behind or [Mark(members[0], 0, None, named=True)]
         first = min(behind, key=lambda mark: (not matches(mark.label, members[:1]), -marks[mark], str(mark.value)))
         if exclusive:
             own = first.value is not None and (not first.named or len(labels.names) == 1)
