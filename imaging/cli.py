@@ -62,11 +62,17 @@ PREDICT_OPTIONS = [
     option("explain", bool, None, "Also draw each result over its image: a class-activation map, or the outlines."),
 ]
 FOLDS = option("folds", str, "K|site", "Cross-validate within the one budget: K folds by patient, or one a site.")
+RESUME = option("resume", bool, None, "Go on with the run in --out from its last checkpoint, or start it if it is new.")
 BY = option("by", str, "COL,COL", "Also score the subgroups in these columns.")
 RUN_OPTIONS = [
     option("config", Path, "FILE", "Settings in a YAML file."),
     option("set", list[str], "KEY=VALUE", "Change one setting or one line of the plan. May be repeated."),
-    option("device", str, "D", "cpu, cuda, cuda:N or mps. Default: a GPU if there is one."),
+    option(
+        "device",
+        str,
+        "D",
+        "cpu, mps, cuda, cuda:N, or several GPUs: cuda:0,1 or cuda:all. Default: a GPU if there is one.",
+    ),
     option("seed", int, "N", "Fixes the split and all other chance. Default: 0."),
     option("cache", Path, "DIR", "Where preprocessed images are kept."),
     option("overwrite", bool, None, "Replace earlier results in the --out folder."),
@@ -115,7 +121,7 @@ def inspect_(
     raise typer.Exit(3 if done.failures else 0)
 
 
-@verb(*PLAN_OPTIONS, FOLDS, BY, *DATA_OPTIONS)
+@verb(*PLAN_OPTIONS, RESUME, FOLDS, BY, *DATA_OPTIONS)
 def train(data: Data, out: Out, **options: Any) -> None:
     """Train a model on labelled images, and measure it on held-out patients."""
     run = imaging.train(data, out, **options)

@@ -18,12 +18,15 @@ BYTES_IN_FLIGHT = 2**30
 
 @cache
 def cpu_count() -> int:
-    """The cores that this process may keep busy: its affinity, cut to its container's quota."""
+    """The cores that this process may keep busy: its affinity, cut to its container's quota.
+
+    torchrun's processes share those; srun gives each its own.
+    """
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with suppress(OSError, ValueError):  # no such file, or "max"
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
         cores = min(cores, math.ceil(int(quota) / int(period)))
-    return cores
+    return max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
 
 
 def thread_map(

@@ -7,20 +7,42 @@ from typing import Any
 import torch
 
 from imaging.core.errors import InputError
+from imaging.core.launcher import find_place
 from imaging.planning.hardware import Hardware, this_cpu
 
 
-def find_hardware(device: str = "auto") -> Hardware:
-    """`auto` is a CUDA GPU, else an Apple GPU, else the CPU."""
+def list_devices(device: str) -> list[tuple[str, int]]:
+    """The kind and number of each. `auto` is a CUDA GPU, else an Apple GPU, else the CPU.
+
+    Under a launcher, `auto` and `cuda` are all the GPUs, since each process takes one.
+    """
     present = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
     if device == "auto":
         device = next(kind for kind, count in present.items() if count)
-    named = re.fullmatch(r"(cpu|cuda|mps)(?::(\d+))?", device)
-    if not named:
-        raise InputError(f"--device: '{device}' is not a device. Use auto, cpu, cuda, cuda:N or mps.")
-    kind, index = named[1], int(named[2] or 0)
-    if index >= present[kind]:
-        raise InputError(f"--device: PyTorch finds no {device} on this machine. Leave the option out, or use cpu.")
+    if device == "cuda:all" or (device == "cuda" and find_place().size > 1):
+        device = ",".join(map(str, range(present["cuda"] or 1)))
+    devices = []
+    for word in device.split(","):
+        named = re.fullmatch(r"(cpu|cuda|mps)(?::(\d+))?|(\d+)", word.strip())
+        if not named:
+            raise InputError(
+                f"--device: '{word}' is not a device. Use auto, cpu, mps, cuda, cuda:N, cuda:0,1 or cuda:all."
+            )
+        kind, index = named[1] or "cuda", int(named[2] or named[3] or 0)
+        if index >= present[kind]:
+            raise InputError(
+                f"--device: PyTorch finds no {kind}:{index} on this machine. Leave the option out, or use cpu."
+            )
+        devices.append((kind, index))
+    if {kind for kind, _ in devices} != {"cpu"} and len({index for k, index in devices if k == kind}) < len(devices):
+        raise InputError(f"--device: '{device}' mixes kinds of device or names one twice. List each GPU once.")
+    return devices
+
+
+def find_hardware(device: str = "auto") -> Hardware:
+    """This process's device."""
+    devices = list_devices(device)
+    kind, index = devices[find_place().local % len(devices)]
     if kind == "cpu":
         return this_cpu()
     if kind == "mps":

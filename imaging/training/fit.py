@@ -1,13 +1,8 @@
 """Runs Lightning's loop within a budget."""
 
-import logging
-import math
 import signal
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from copy import deepcopy
-from datetime import timedelta
 from time import monotonic
 
 import numpy as np
@@ -20,12 +15,16 @@ from imaging.core.memory import reuse_freed_memory
 from imaging.core.terms import Split, Task
 from imaging.core.threads import cpu_count
 from imaging.networks.device import autocast
+from imaging.networks.ranks import ALONE
 from imaging.planning.hardware import Hardware
 from imaging.planning.plan import BatchAugment
 from imaging.planning.sizes import count_tiles
-from imaging.training.budget import Budget, Closing
+from imaging.training.budget import NEVER, Budget, Closing
+from imaging.training.checkpoints import Checkpoints
 from imaging.training.datamodule import ImagingData
 from imaging.training.display import Display
+from imaging.training.engine import placement, plain_lightning
+from imaging.training.loggers import CarryOn
 from imaging.training.modules import ImagingModule
 from imaging.training.snapshots import Snapshots
 from imaging.transforms.batch import RandWarp
@@ -72,53 +71,62 @@ def fit(
     callbacks: Sequence[Callback],
     snapshots: Snapshots,
     tested: tuple[int, int],
+    checkpoints: Checkpoints | None = None,
 ) -> int:
     """Train, leaving time before `deadline` to validate. Returns the number of steps taken.
 
     `tested` counts the test cases that follow, and the folds whose networks each has to go through.
+    With `checkpoints`, training goes on from the last of them, and on all their ranks.
     """
+    if done := checkpoints and checkpoints.finished():
+        snapshots.load_state_dict({"kept": done["networks"][:-1]})
+        module.network.load_state_dict(done["networks"][-1])
+        return int(done["steps"])
+    ranks = checkpoints.ranks if checkpoints else ALONE
     schedule, (test_cases, folds) = data.plan.schedule, tested
     validated = len(data.cohort.part(Split.VALIDATION))
     passes = snapshots.count * (validated + test_cases * folds) + validated * bool(callbacks)
     closing = _closing(data, validated + test_cases, passes)
-    budget = Budget(schedule, deadline, closing, data.seed, last_check=bool(callbacks))
+    steps = schedule.steps or max(0, deadline - monotonic()) / 0.15
+    affordable = _CHECKING_SHARE * steps / (_closing(data, validated, validated).batches / 3)
+    checks = int(ranks.most(min(20, affordable))[0])
+    budget = Budget(schedule, deadline, closing, ranks, seed=data.seed, checks=checks, last_check=bool(callbacks))
     module.progress = budget.progress
     reuse_freed_memory()
     torch.set_num_threads(min(torch.get_num_threads(), cpu_count()))
 
-    check = _closing(data, validated, validated).batches / 3
-    steps = schedule.steps or max(0, deadline - monotonic()) / 0.15
-    points = min(20, int(_CHECKING_SHARE * steps / check))
-    spread = (points + 1) * 0.97  # keeps the last point clear of the end, where the finished model is validated
-    interval = math.ceil(steps / spread) if schedule.steps else timedelta(seconds=max(1, steps * 0.15 / spread))
-    with _plain_lightning():
+    with plain_lightning():
         trainer = Trainer(
-            accelerator=hardware.kind,
-            devices=[hardware.index] if hardware.kind == "cuda" else 1,
+            **placement(hardware, ranks),
             precision=schedule.precision,
+            accumulate_grad_batches=schedule.accumulate,
             max_epochs=-1,
             logger=list(loggers),
-            callbacks=[budget, Display(budget), snapshots, *callbacks],
-            default_root_dir=loggers[0].save_dir,
+            callbacks=[budget, Display(budget), CarryOn(loggers), snapshots, *callbacks, *filter(None, [checkpoints])],
+            default_root_dir=loggers[0].save_dir if loggers else None,
             enable_checkpointing=any(hasattr(callback, "best_model_path") for callback in callbacks),
             enable_progress_bar=False,
             enable_model_summary=False,
             num_sanity_val_steps=0,
-            limit_val_batches=1.0 if points or callbacks else 0,
-            val_check_interval=interval,
+            limit_val_batches=1.0 if checks or callbacks else 0,
+            val_check_interval=NEVER,
             check_val_every_n_epoch=None,
             log_every_n_steps=min(schedule.steps or 50, 10 if hardware.kind == "cpu" else 50),
-            benchmark=hardware.kind == "cuda",
         )
         try:
-            trainer.fit(module, datamodule=data)
-        except SystemExit:  # Lightning turns both signals into ordinary exits
-            raise (SystemExit(128 + signal.SIGTERM) if trainer.received_sigterm else KeyboardInterrupt()) from None
+            trainer.fit(module, datamodule=data, ckpt_path=checkpoints and checkpoints.latest(), weights_only=True)
+        except SystemExit as stop:  # Lightning turns both signals into ordinary exits
+            pressed = isinstance(stop.__context__, KeyboardInterrupt)
+            raise (KeyboardInterrupt() if pressed else SystemExit(128 + signal.SIGTERM)) from None
+    for buffer, first in zip(module.buffers(), ranks.first(lambda: [b.cpu() for b in module.buffers()]), strict=True):
+        buffer.copy_(first)
     if not all(tensor.isfinite().all() for tensor in module.network.state_dict().values()):
         raise InputError(
             "Training diverged: the weights are no longer finite numbers, so no model was saved. "
             f"Train again with --overwrite --set schedule.learning_rate={schedule.learning_rate / 10:g}."
         )
+    if checkpoints:
+        checkpoints.finish(budget.done, [*snapshots.kept, module.network])
     return budget.done
 
 
@@ -136,21 +144,3 @@ def _closing(data: ImagingData, cases: int, passes: int) -> Closing:
     reads = cases + min(cases, 8) * (plan.task == Task.CLASSIFY)  # the worst cases are read again, to be shown
     seconds = 2.5 + 0.03 * plan.outputs + reads * each / min(cpu_count(), cases, 4)
     return Closing(passes * tiles / plan.schedule.batch, seconds)
-
-
-@contextmanager
-def _plain_lightning() -> Iterator[None]:
-    """Without Lightning's banners and tips, and with Ctrl-C working again afterwards."""
-    loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
-    levels, handler = [logger.level for logger in loggers], signal.getsignal(signal.SIGINT)
-    for logger in loggers:
-        logger.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
-            yield
-    finally:
-        for logger, level in zip(loggers, levels, strict=True):
-            logger.setLevel(level)
-        if signal.getsignal(signal.SIGINT) is not handler:
-            signal.signal(signal.SIGINT, handler)

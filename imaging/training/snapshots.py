@@ -16,6 +16,15 @@ class Snapshots(Callback):
         self.module, self.count, self.cycle = module, count, 0
         self.kept: list[nn.Module] = []
 
+    def state_dict(self) -> dict[str, Any]:
+        return {"cycle": self.cycle, "kept": [network.state_dict() for network in self.kept]}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.cycle, self.kept = state_dict.get("cycle", 0), []
+        for state in state_dict["kept"]:
+            self.kept.append(deepcopy(self.module.network))
+            self.kept[-1].load_state_dict(state)
+
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.overall = self.module.progress
         self.module.progress = lambda: self.overall() * self.count - self.cycle

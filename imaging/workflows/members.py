@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from time import monotonic
 
@@ -15,11 +16,13 @@ from imaging.core.terms import Split
 from imaging.data import Case
 from imaging.data.folds import Fold
 from imaging.planning.hardware import Hardware
+from imaging.training.checkpoints import Checkpoints
 from imaging.training.datamodule import ImagingData
 from imaging.training.fit import fit
 from imaging.training.loggers import make_loggers
 from imaging.training.modules import ImagingModule
 from imaging.training.snapshots import Snapshots
+from imaging.workflows.prepare import data_for
 from imaging.workflows.settings import Settings
 
 
@@ -30,6 +33,7 @@ class Job:
     data: ImagingData
     module: ImagingModule
     logs: Path
+    checkpoints: Checkpoints
 
 
 @dataclass(frozen=True)
@@ -50,16 +54,18 @@ def plan_jobs(
     network: nn.Module | None,
     loss: Callable[[Tensor, Tensor], Tensor] | None,
     logs: Path,
+    checkpoints: Callable[[str], Checkpoints],
 ) -> list[Job]:
     """All folds share one plan, so that their networks can be averaged. Each has a seed of its own."""
     if not folds:
-        return [Job(prepared, module, logs)]
+        return [Job(prepared, module, logs, checkpoints("training"))]
     prepared.store.reside("cpu", 0)
-    jobs, room = [], settings.cache_gb * 1e9
+    jobs = []
     for number, fold in enumerate(folds):
-        seed, plan = settings.seed + number, prepared.plan
-        data = ImagingData(fold.cohort, prepared.fingerprint, plan, seed=seed, cache=settings.cache, cache_bytes=room)
-        jobs.append(Job(data, data.module(deepcopy(network), loss), logs / f"fold-{number + 1}"))
+        own = settings.model_copy(update={"seed": settings.seed + number})
+        data = data_for(fold.cohort, prepared.fingerprint, own, prepared.plan)
+        name = f"fold-{number + 1}"
+        jobs.append(Job(data, data.module(deepcopy(network), loss), logs / name, checkpoints(name)))
     return jobs
 
 
@@ -88,7 +94,8 @@ def fit_each(
             callbacks=callbacks,
             snapshots=snapshots,
             tested=(tested, len(jobs)) if left == 1 else (0, 1),
+            checkpoints=job.checkpoints,
         )
         job.data.store.reside("cpu", 0)
-        failures = tuple(job.data.store.failures.values())
+        failures = tuple(dict(chain(*job.checkpoints.ranks.gather([*job.data.store.failures.items()]))).values())
         yield Trained([*snapshots.kept, job.module.network], steps, job.data.cohort.part(Split.VALIDATION), failures)

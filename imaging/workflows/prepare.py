@@ -28,9 +28,9 @@ def prepare(data: Data, **options: Any) -> "ImagingData":
 
     from imaging.networks.device import find_hardware
 
-    prepared = plan_for(cohort, fingerprint, settings, find_hardware(settings.device))
-    show_plan(prepared.plan)
-    return prepared
+    plan = plan_for(cohort, fingerprint, settings, find_hardware(settings.device))
+    show_plan(plan)
+    return data_for(cohort, fingerprint, settings, plan)
 
 
 def study(data: Data, settings: Settings) -> tuple[Cohort, Fingerprint]:
@@ -49,14 +49,19 @@ def study(data: Data, settings: Settings) -> tuple[Cohort, Fingerprint]:
     return cohort, take_fingerprint(cohort, settings.cache)
 
 
-def plan_for(cohort: Cohort, fingerprint: Fingerprint, settings: Settings, hardware: Hardware) -> "ImagingData":
-    from imaging.training.datamodule import ImagingData
+def plan_for(cohort: Cohort, fingerprint: Fingerprint, settings: Settings, hardware: Hardware) -> Plan:
     from imaging.training.start import implied_by_weights
 
     network = implied_by_weights(settings.network, cohort.task, fingerprint.dims)
     plan = make_plan(cohort, fingerprint, hardware, settings.model_copy(update={"network": network}))
     for key in network.model_fields_set - settings.network.model_fields_set:
         plan.reasons[f"network.{key}"] = "to fit the weights"
+    return plan
+
+
+def data_for(cohort: Cohort, fingerprint: Fingerprint, settings: Settings, plan: Plan) -> "ImagingData":
+    from imaging.training.datamodule import ImagingData
+
     return ImagingData(
         cohort, fingerprint, plan, seed=settings.seed, cache=settings.cache, cache_bytes=settings.cache_gb * 1e9
     )

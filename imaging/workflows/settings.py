@@ -10,7 +10,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt
 from imaging.core.config import parse_yaml, read_config
 from imaging.core.errors import InputError, suggestion
 from imaging.data.options import DataOptions
-from imaging.planning.plan import Choices, Plan
+from imaging.planning.plan import Choices, Plan, Seconds
 from imaging.workflows.evaluation_options import EvaluationOptions
 
 _SHORT = {
@@ -29,10 +29,14 @@ class Settings(DataOptions, EvaluationOptions, Choices):
     cache: Path | None = None
     cache_gb: NonNegativeFloat = 100
     loggers: tuple[Literal["tensorboard", "mlflow", "wandb"], ...] = ()
+    checkpoint_every: Seconds | None = None
+
+    def with_plan(self, plan: Plan) -> "Settings":
+        return self.model_copy(update={part: getattr(plan, part) for part in Choices.model_fields})
 
     def resolved(self, plan: Plan) -> str:
         """As YAML, with the plan's choices filled in. `--config` takes it back."""
-        values = self.model_dump(mode="json") | plan.model_dump(mode="json", include=set(Choices.model_fields))
+        values = self.with_plan(plan).model_dump(mode="json")
         return yaml.safe_dump(values, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)
 
 
@@ -45,7 +49,7 @@ def settle(options: Mapping[str, Any]) -> Settings:
         changes = dict(map(_assignment, [changes] if isinstance(changes, str) else changes))
     merged: dict[str, Any] = {}
     for origin, layer in [*layers, ("Options", given), ("--set", changes)]:
-        flat = _flatten(layer, origin)
+        flat = flatten(layer, origin)
         if all(flat.get(key) is not None for key in _RIVALS):
             raise InputError(f"{origin}: --time and --steps are two ways to give one budget. Keep one of them.")
         Settings.parse(_nest(flat), origin)
@@ -61,13 +65,13 @@ def _assignment(text: str) -> tuple[str, Any]:
     return key.strip(), parse_yaml(value, f"--set {key}")
 
 
-def _flatten(values: Mapping[Any, Any], origin: str, prefix: str = "") -> dict[str, Any]:
+def flatten(values: Mapping[Any, Any], origin: str, prefix: str = "") -> dict[str, Any]:
     """With dotted keys, so that a layer replaces single settings and not whole sections."""
     flat: dict[str, Any] = {}
     for name, value in values.items():
         key = _SHORT.get(f"{prefix}{name}", f"{prefix}{name}")
         if key in _SECTIONS and isinstance(value, Mapping | None):
-            flat |= _flatten(value or {}, origin, f"{key}.")
+            flat |= flatten(value or {}, origin, f"{key}.")
         elif key in _SECTIONS:
             raise InputError(f"{origin}: {key} is a group of settings. Name one of them, as in {key}.NAME.")
         elif key.rpartition(".")[0] not in _SECTIONS and key not in Settings.model_fields:

@@ -1,52 +1,43 @@
 """`imaging train`."""
 
-import math
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from imaging.core.errors import Failure, InputError
-from imaging.core.files import remove, write_csv, write_text
-from imaging.core.progress import say, warn
+from imaging.core.files import write_csv
+from imaging.core.progress import say
 from imaging.core.terms import Split
 from imaging.data import Cohort
 from imaging.data.discovery import Data
 from imaging.data.factors import find_factors
 from imaging.data.folds import Fold, make_folds
 from imaging.data.overlap import KEYS, Keys
+from imaging.networks.ranks import joined
 from imaging.planning.describe import duration
 from imaging.planning.fingerprint import Fingerprint
-from imaging.planning.hardware import Hardware, this_cpu
 from imaging.planning.plan import CUSTOM_BACKBONE, NO_WEIGHTS, PRETRAINED, Choices, Plan
-from imaging.workflows.output import FAILURES, check_output, replacing
-from imaging.workflows.prepare import plan_for, show_plan, study
+from imaging.workflows.attempt import CHECKPOINTS, Attempt
+from imaging.workflows.output import FAILURES, read_failures
+from imaging.workflows.prepare import show_plan, study
+from imaging.workflows.run_state import RunState
 from imaging.workflows.settings import Settings, settle
+from imaging.workflows.several_devices import count_processes, launch
 
 if TYPE_CHECKING:
     from pytorch_lightning import Callback
     from torch import Tensor, nn
 
     from imaging.inference.model import Model
-    from imaging.training.datamodule import ImagingData
-    from imaging.training.modules import ImagingModule
+    from imaging.workflows.assessment import Factors
 
     Loss = Callable[[Tensor, Tensor], Tensor]
 
-_CHECKPOINTS = "checkpoints"
-_RUN_FILES = (
-    "splits.csv",
-    "config.yaml",
-    "model",
-    "metrics.json",
-    "report.html",
-    "validation.csv",
-    "logs",
-    _CHECKPOINTS,
-    KEYS,
-    FAILURES,
-)
+_FILES = ("splits.csv", "metrics.json", "report.html", "validation.csv", "logs", KEYS, FAILURES)
 Budgeted = TypeVar("Budgeted", bound=Choices)
 
 
@@ -70,12 +61,13 @@ def train(
     loss: "Loss | None" = None,
     callbacks: "Sequence[Callback]" = (),
     overwrite: bool = False,
+    resume: bool = False,
     **options: Any,
 ) -> Run:
     """Train a model on the labelled images in `data`, validate it, and write the run folder `out`.
 
     `options` are those of the command line, such as `time="5m"`, `target="label"` or `set={"schedule.batch": 4}`.
-    `network`, `loss` and `callbacks` take your own objects.
+    `network`, `loss` and `callbacks` take your own objects. With `resume`, a run that was stopped goes on.
     """
     started, out = monotonic(), Path(out)
     settings = settle(options | ({"backbone": CUSTOM_BACKBONE} if network is not None else {}))
@@ -83,31 +75,51 @@ def train(
         raise InputError(
             "network.backbone: 'custom' stands for your own network. Pass it as imaging.train(network=...)."
         )
-    check_output(out, data, _RUN_FILES, overwrite)
-    cohort, fingerprint = study(data, settings)
-    folds = make_folds(cohort, settings.folds, settings.site, settings.seed) if settings.folds else []
-    factors, inherited = find_factors(cohort, settings.by, settings.site), _inherited_keys(settings.network.weights)
-    if folds:
-        cohort = _cross_validated(cohort, folds, settings)
+    if (processes := count_processes(settings.device)) > 1:
+        if network is not None or loss is not None or callbacks:
+            raise InputError(
+                "--device: your own objects cannot be sent to other processes. Use torchrun on your script."
+            )
+        launch(partial(_train_elsewhere, data, out, overwrite=overwrite, resume=resume, **options), processes)
+        return _finished_run(out, None, settings)
+    with joined(out) as ranks:
+        attempt = Attempt(data, out, _FILES, settings, ranks, started=started, overwrite=overwrite, resume=resume)
+        return _train(data, attempt, network, loss, callbacks) or _finished_run(out, network, settings)
+
+
+def _train(
+    data: Data, attempt: Attempt, network: "nn.Module | None", loss: "Loss | None", callbacks: "Sequence[Callback]"
+) -> Run | None:
+    """The run, if this process is the one that finished it."""
+    out, settings, ranks = attempt.out, attempt.settings, attempt.ranks
+    cohort, fingerprint, folds, factors, inherited = ranks.first(lambda: _study(data, settings))
+    attempt.check(cohort)
+    if attempt.finished and attempt.plan:
+        with attempt.writing(attempt.plan, cohort):
+            return None
 
     from imaging.inference.folder import Record
     from imaging.training.loggers import check_loggers
     from imaging.training.priors import balance_shifts, learn_familiarity
     from imaging.workflows.members import fit_each, plan_jobs
+    from imaging.workflows.trial import set_up
     from imaging.workflows.validation import Validation
 
     check_loggers(settings.loggers)
     shares = len(folds) or 1
-    prepared, module, hardware = _set_up(cohort, fingerprint, _scaled(settings, 1 / shares), network, loss)
+    fixed = attempt.plan and _scaled(attempt.plan, 1 / shares)
+    ready = set_up(cohort, fingerprint, _scaled(settings, 1 / shares), lambda d: d.module(network, loss), ranks, fixed)
+    prepared, module, hardware = ready.data, ready.module, ready.hardware
     plan = _scaled(prepared.plan, shares)
     show_plan(plan)
-    deadline = started + (plan.schedule.time or math.inf)
+    deadline = attempt.deadline(plan)
     if plan.schedule.time:
         say(f"The model will be ready in {duration(max(0, deadline - monotonic()))}.")
     halfway = (monotonic() + deadline) / 2
-    prepared.fill(hardware, until=halfway)
-    familiarity, shifts = learn_familiarity(prepared, until=halfway), balance_shifts(prepared, module)
-    jobs = plan_jobs(prepared, module, folds, settings, network, loss, out / "logs")
+    ranks.each(lambda: prepared.fill(hardware, until=halfway, part=slice(ranks.rank, None, ranks.size)))
+    familiarity = ranks.first(lambda: learn_familiarity(prepared, until=halfway))
+    shifts = balance_shifts(prepared, module)
+    jobs = plan_jobs(prepared, module, folds, settings, network, loss, out / "logs", attempt.checkpoints)
     record = Record(
         plan=_shareable(plan),
         labels=cohort.labels,
@@ -116,51 +128,40 @@ def train(
         origin=prepared.origin,
     )
 
-    with replacing(out, _RUN_FILES):
-        _write_splits(out / "splits.csv", cohort, folds)
-        write_text(out / "config.yaml", settings.resolved(plan))
+    with attempt.writing(plan, cohort):
+        ranks.first(lambda: _write_splits(out / "splits.csv", cohort, folds))
         validation, steps = Validation(cohort, folds, record, hardware, settings, inherited), 0
+        spare = out / CHECKPOINTS / "trained"
         for trained in fit_each(jobs, len(cohort.part(Split.TEST)), hardware, settings, deadline, callbacks):
-            validation.add(trained.networks, trained.validation, trained.failures, out / _CHECKPOINTS / "trained")
+            ranks.first(partial(validation.add, trained.networks, trained.validation, trained.failures, spare))
             steps += trained.steps
+        if not ranks.leads:
+            return None
+        attempt.note(steps)
         model, metrics, failures = validation.conclude(out, factors, familiarity, shifts)
-        remove(out / _CHECKPOINTS)
-    if monotonic() > deadline + 0.1 * (deadline - started):
-        warn(f"This took {duration(monotonic() - started)}: the data needs more time than --time allows.")
-    return Run(out, model, plan, steps, metrics, failures)
+        return Run(out, model, plan, steps, metrics, failures)
 
 
-def _set_up(
-    cohort: Cohort, fingerprint: Fingerprint, settings: Settings, network: "nn.Module | None", loss: "Loss | None"
-) -> tuple["ImagingData", "ImagingModule", Hardware]:
-    """Plan for the device and try one step. A failure falls back to a smaller plan, to float32, or to the CPU."""
-    from imaging.networks.device import find_hardware
-    from imaging.training.fit import trial_step
+def _study(data: Data, settings: Settings) -> tuple[Cohort, Fingerprint, Sequence[Fold], "Factors", Keys]:
+    cohort, fingerprint = study(data, settings)
+    folds = make_folds(cohort, settings.folds, settings.site, settings.seed) if settings.folds else []
+    factors, inherited = find_factors(cohort, settings.by, settings.site), _inherited_keys(settings.network.weights)
+    return _cross_validated(cohort, folds, settings) if folds else cohort, fingerprint, folds, factors, inherited
 
-    hardware = find_hardware(settings.device)
-    while True:
-        prepared = plan_for(cohort, fingerprint, settings, hardware)
-        module = prepared.module(network, loss)
-        try:
-            trial_step(module, prepared, hardware)
-        except (RuntimeError, ValueError) as error:
-            cause = str(error).strip().partition("\n")[0]
-            if hardware.kind == "cpu":
-                size = (prepared.plan.channels, *prepared.plan.shape)
-                raise InputError(
-                    f"A trial step on inputs of shape {size} failed: {cause}\n"
-                    "Check your network, loss and transforms against that shape, or set another network.size."
-                ) from error
-            failed, precision = hardware.name, prepared.plan.schedule.precision
-            if "out of memory" in cause and hardware.memory > 2**30:
-                hardware, mend = replace(hardware, memory=hardware.memory // 2), "a plan for half the memory"
-            else:
-                hardware = this_cpu() if precision == "32-true" else replace(hardware, precision="32-true")
-                schedule = settings.schedule.model_copy(update={"precision": "32-true"})
-                settings, mend = settings.model_copy(update={"schedule": schedule}), f"{hardware.name} in float32"
-            warn(f"A trial step failed on {failed} ({precision}): {cause}\nGoing on with {mend}.")
-        else:
-            return prepared, module, hardware
+
+def _train_elsewhere(data: Data, out: Path, **options: Any) -> None:
+    """A model is not sent between processes, but read from the run folder."""
+    train(data, out, **options)
+
+
+def _finished_run(out: Path, network: "nn.Module | None", settings: Settings) -> Run:
+    from imaging.inference.loading import load
+
+    state = RunState.read(out)
+    if state is None:
+        raise InputError(f"{out}: this process cannot see the run. All ranks need --out on a shared file system.")
+    model, metrics = load(out, network=network, device=settings.device), json.loads((out / "metrics.json").read_bytes())
+    return Run(out, model, state.plan, state.steps, metrics, read_failures(out))
 
 
 def _scaled(choices: Budgeted, factor: float) -> Budgeted:
