@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/imaging demo --overwrite
 
 test: .venv/.installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --dist loadfile
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

@@ -11,6 +11,7 @@ import typer
 
 import imaging
 from imaging.core.errors import Failure, InputError
+from imaging.core.launcher import find_place
 from imaging.core.terms import MaskFormat, Modality, Task
 
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ RUN_OPTIONS = [
         "device",
         str,
         "D",
-        "cpu, mps, cuda, cuda:N, or several GPUs: cuda:0,1 or cuda:all. Default: a GPU if there is one.",
+        "cpu, mps, cuda:N, cuda:0,1 or cuda:all. Default: a GPU if there is one.",
     ),
     option("seed", int, "N", "Fixes the split and all other chance. Default: 0."),
     option("cache", Path, "DIR", "Where preprocessed images are kept."),
@@ -100,12 +101,10 @@ Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the resul
 def demo(out: Out = Path("imaging-demo"), **options: Any) -> None:
     """Train and predict on synthetic scans. Needs no data and no download."""
     done = imaging.demo(out, **options)
-    typer.echo("\nAll scans were synthetic, so these scores say nothing about real patients.")
+    tell("\nAll scans were synthetic, so these scores say nothing about real patients.")
     for run in (done.classifier, done.segmenter):
         show_run(run)
-    typer.echo(
-        f"Predictions for new scans: {done.classified.out / 'predictions.csv'} and {done.segmented.out / 'masks'}"
-    )
+    tell(f"Predictions for new scans: {done.classified.out / 'predictions.csv'} and {done.segmented.out / 'masks'}")
     finish(done.failures, out)
 
 
@@ -117,7 +116,7 @@ def inspect_(
 ) -> None:
     """Describe a data set, list its problems, and show the plan that training would use."""
     done = imaging.inspect(data, out, **options)
-    typer.echo(done.summary)
+    tell(done.summary)
     raise typer.Exit(3 if done.failures else 0)
 
 
@@ -139,7 +138,7 @@ def predict(
 ) -> None:
     """Run a model on new images. After an interruption, the same command goes on where it stopped."""
     done = imaging.predict(model, input, out, format=format, **options)
-    typer.echo(f"{len(done.rows)} predicted: {out / 'predictions.csv'}")
+    tell(f"{len(done.rows)} predicted: {out / 'predictions.csv'}")
     finish(done.failures, out)
 
 
@@ -161,25 +160,31 @@ def evaluate(
 def export(model: Model, out: Out, **options: Any) -> None:
     """Write a model as ONNX, with the steps to take before and after it."""
     done = imaging.export(model, out, **options)
-    typer.echo(f"{done.file} agrees with the torch network to {done.difference:.0e}. Read {out / 'README.md'} next.")
+    tell(f"{done.file} agrees with the torch network to {done.difference:.0e}. Read {out / 'README.md'} next.")
+
+
+def tell(text: str, err: bool = False) -> None:
+    """Once, however many ranks there are."""
+    if not find_place().rank:
+        typer.echo(text, err=err)
 
 
 def show_run(run: "Run") -> None:
     show_verdict(run.metrics, run.out)
-    typer.echo(f"Model, after {run.steps} steps: {run.out / 'model'}")
+    tell(f"Model, after {run.steps} steps: {run.out / 'model'}")
 
 
 def show_verdict(metrics: dict[str, Any], out: Path) -> None:
     from imaging.report.verdict import in_short
 
     for name, summary in metrics.items():
-        typer.echo(in_short(name, summary))
-    typer.echo(f"Report: {out / 'report.html'}")
+        tell(in_short(name, summary))
+    tell(f"Report: {out / 'report.html'}")
 
 
 def finish(failures: Sequence[Failure], out: Path) -> None:
     if failures:
-        typer.echo(f"{len(failures)} failed; see {out / 'failures.csv'}. The first: {failures[0].cause}", err=True)
+        tell(f"{len(failures)} failed; see {out / 'failures.csv'}. The first: {failures[0].cause}", err=True)
         raise typer.Exit(3)
 
 

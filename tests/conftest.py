@@ -3,10 +3,14 @@ from pathlib import Path
 
 import pytest
 
-from imaging.data.phantoms import write_phantoms
-from tests.support import write_pictures
-
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers fill the cores
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", OMP_WAIT_POLICY="PASSIVE")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--kills", type=int, default=2, help="runs that are killed at a random moment and resumed")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -29,6 +33,8 @@ def real_data():
 @pytest.fixture(scope="session")
 def scans(tmp_path_factory):
     """Synthetic CT series with masks and a table."""
+    from imaging.data.phantoms import write_phantoms
+
     folder = tmp_path_factory.mktemp("scans")
     write_phantoms(folder, 40)
     return folder
@@ -37,6 +43,8 @@ def scans(tmp_path_factory):
 @pytest.fixture(scope="session")
 def pictures(tmp_path_factory):
     """Pictures of discs and squares, with masks and a table."""
+    from tests.support import write_pictures
+
     return write_pictures(tmp_path_factory.mktemp("pictures"), 48)
 
 

@@ -16,11 +16,11 @@ FILE_COLUMNS = ("mask", "probabilities", "explanation", "explanation_map")  # of
 class Journal:
     """A first line that identifies model, input and options, then a line for each finished case.
 
-    Only the lines' places are held in memory.
+    Only the lines' places are held in memory. Each `rank` but the first has a journal of its own.
     """
 
-    def __init__(self, folder: Path, signature: str) -> None:
-        self.file, self.signature, self.lock = folder / JOURNAL, signature, Lock()
+    def __init__(self, folder: Path, signature: str, rank: int = 0) -> None:
+        self.file, self.signature, self.lock = folder / f"{JOURNAL}{rank or ''}", signature, Lock()
         self.places: dict[str, int] = {}
         self.resumes = False
         with suppress(OSError), self.file.open("rb") as file:
@@ -32,6 +32,14 @@ class Journal:
     def begin(self) -> None:
         if not self.resumes:
             write_text(self.file, self.signature)
+
+    def absorb(self) -> None:
+        """Take over what other ranks have finished."""
+        for file in self.file.parent.glob(f"{JOURNAL}[1-9]*"):
+            theirs = Journal(file.parent, self.signature, int(file.name.removeprefix(JOURNAL)))
+            for case in theirs.places:
+                self.add(**theirs.get(case))
+            theirs.end()
 
     def drop_stale(self, stamps: Mapping[str, str]) -> None:
         """Forget the cases whose input has changed or whose files are gone, and delete what is left of them."""

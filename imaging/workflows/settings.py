@@ -7,6 +7,7 @@ from typing import Any, Literal
 import yaml
 from pydantic import NonNegativeFloat, NonNegativeInt
 
+from imaging.clinical.options import ClinicalOptions
 from imaging.core.config import parse_yaml, read_config
 from imaging.core.errors import InputError, suggestion
 from imaging.data.options import DataOptions
@@ -23,7 +24,7 @@ _RIVALS = {"schedule.time": "schedule.steps", "schedule.steps": "schedule.time"}
 _SECTIONS = (*Choices.model_fields, "augment.batch")
 
 
-class Settings(DataOptions, EvaluationOptions, Choices):
+class Settings(DataOptions, ClinicalOptions, EvaluationOptions, Choices):
     seed: NonNegativeInt = 0
     device: str = "auto"
     cache: Path | None = None

@@ -78,7 +78,7 @@ def train(
     if (processes := count_processes(settings.device)) > 1:
         if network is not None or loss is not None or callbacks:
             raise InputError(
-                "--device: your own objects cannot be sent to other processes. Use torchrun on your script."
+                "--device: your own objects cannot go to other processes. Start your script with torchrun."
             )
         launch(partial(_train_elsewhere, data, out, overwrite=overwrite, resume=resume, **options), processes)
         return _finished_run(out, None, settings)
