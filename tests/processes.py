@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import sys
 import time
 
 from safetensors.torch import load_file
@@ -23,7 +24,7 @@ def _run(work, arguments, options, env):
     try:
         work(*arguments, **options)
     except imaging.InputError as error:
-        print(error)
+        sys.stderr.write(f"{error}\n")
         raise SystemExit(2) from None
     except KeyboardInterrupt:
         raise SystemExit(130) from None
