@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import sys
 import time
 
 from safetensors.torch import load_file
@@ -24,7 +23,7 @@ def _run(work, arguments, options, env):
     try:
         work(*arguments, **options)
     except imaging.InputError as error:
-        sys.stderr.write(f"{error}\n")
+        print(error)
         raise SystemExit(2) from None
     except KeyboardInterrupt:
         raise SystemExit(130) from None
