@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+import typer.core
 
 import imaging
 from imaging.core.errors import Failure, InputError
@@ -17,6 +18,7 @@ from imaging.core.terms import MaskFormat, Modality, Task
 if TYPE_CHECKING:
     from imaging.workflows.train import Run
 
+typer.core.HAS_RICH = False  # or releases before 0.21 put backslashes in plain help
 app = typer.Typer(
     help="Train and run classifiers and segmenters for X-ray, CT, MRI and mammograms.",
     no_args_is_help=True,
