@@ -89,7 +89,7 @@ def examine(
     check_losses(len(work.cases), options.max_failed, log)
     _compare(work)
     with log.step():
-        _split(work, seed)
+        split_cases(work, seed)
     return work
 
 
@@ -181,7 +181,7 @@ def _compare(work: Examination) -> None:
             log.warn(Kind.SHORTCUT, sentence)
 
 
-def _split(work: Examination, seed: int) -> None:
+def split_cases(work: Examination, seed: int) -> None:
     given = work.found.split_source if any(case.split not in {None, Split.TRAIN} for case in work.cases) else ""
     if any(case.split for case in work.cases):
         unplaced = [case.id for case in work.cases if case.split is None]
