@@ -11,14 +11,22 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from imaging.data import Labels
+from imaging.transforms.splines import nearest_places
+
 _CHUNK_VOXELS = {"cpu": 2**21, "cuda": 2**25, "mps": 2**23}
 
 Places = Sequence[NDArray[np.float64]]  # along each axis, where the fine voxels lie among the coarse ones
 
 
-def decode(slabs: Iterable[Tensor], depth: int, out: NDArray[np.uint8], exclusive: bool) -> None:
-    """Fill `out` (plane, (z,) y, x), which starts as zeros, from slabs that are `depth` deep in all."""
-    for start, scores, places in _chunks(slabs, depth, out.shape[1:]):
+def decode(
+    slabs: Iterable[Tensor], depth: int, out: NDArray[np.uint8], exclusive: bool, stepped: Sequence[int] = ()
+) -> None:
+    """Fill `out` (plane, (z,) y, x), which starts as zeros, from slabs that are `depth` deep in all.
+
+    Along the `stepped` axes, each slice takes the scores of the nearest.
+    """
+    for start, scores, places in _chunks(slabs, depth, out.shape[1:], stepped):
         sides = [len(axis) for axis in places]
         labels = torch.zeros(1 if exclusive else len(scores), *sides, dtype=torch.uint8, device=scores.device)
         best = scores.new_full(sides, -torch.inf) if exclusive else scores.new_zeros(())
@@ -34,22 +42,37 @@ def decode(slabs: Iterable[Tensor], depth: int, out: NDArray[np.uint8], exclusiv
         out[:, start : start + sides[0]] = labels.cpu().numpy()
 
 
-def enlarge(scores: Tensor, shape: Sequence[int]) -> Tensor:
+def paint(planes: NDArray[np.uint8], labels: Labels) -> None:
+    """Paint overlapping labels into one map with their values, later over earlier, and read each back from it."""
+    painted = np.zeros_like(planes[0])
+    for number, plane in enumerate(planes, start=1):
+        np.maximum(painted, plane * np.uint8(number), out=painted)
+    for plane, members in zip(planes, labels.members, strict=True):
+        plane[...] = np.array([False, *(str(value) in members for value in labels.values)])[painted]
+
+
+def enlarge(scores: Tensor, shape: Sequence[int], stepped: Sequence[int] = ()) -> Tensor:
     """One class's scores, interpolated as `decode` does it."""
-    return _interpolate(scores, [_places(*sides) for sides in zip(scores.shape, shape, strict=True)])
+    return _interpolate(scores, _places(scores.shape, shape, stepped))
 
 
-def _places(coarse: int, fine: int) -> NDArray[np.float64]:
-    return ((np.arange(fine) + 0.5) * coarse / fine - 0.5).clip(0, coarse - 1)
+def _places(coarse: Sequence[int], fine: Sequence[int], stepped: Sequence[int]) -> Places:
+    return [
+        nearest_places(old, new).astype(float)
+        if axis in stepped
+        else ((np.arange(new) + 0.5) * old / new - 0.5).clip(0, old - 1)
+        for axis, (old, new) in enumerate(zip(coarse, fine, strict=True))
+    ]
 
 
-def _chunks(slabs: Iterable[Tensor], depth: int, shape: Sequence[int]) -> Iterator[tuple[int, Tensor, Places]]:
+def _chunks(
+    slabs: Iterable[Tensor], depth: int, shape: Sequence[int], stepped: Sequence[int]
+) -> Iterator[tuple[int, Tensor, Places]]:
     """Runs of fine slices: where each starts, the coarse layers round it, and its places among them."""
-    down = _places(depth, shape[0])
     seen = written = 0
     last: list[Tensor] = []
     for slab in slabs:
-        across = [_places(*sides) for sides in zip(slab.shape[2:], shape[1:], strict=True)]
+        down, *across = _places((depth, *slab.shape[2:]), shape, stepped)
         layers, top = torch.cat([*last, slab.contiguous()], 1), max(0, seen - 1)
         seen += slab.shape[1]
         ready = int(np.searchsorted(down, seen - 1, side="right"))

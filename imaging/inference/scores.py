@@ -49,8 +49,9 @@ class Scores:
         classes = torch.from_numpy(np.asarray(self.whole))
         total = torch.full(self.frame.shape, -torch.inf)
         for scores in classes if self.exclusive else ():
-            torch.logaddexp(total, enlarge(scores, self.frame.shape), out=total)
+            torch.logaddexp(total, enlarge(scores, self.frame.shape, self.frame.stepped), out=total)
         for scores in classes[int(self.exclusive) :]:
-            fine, chances = enlarge(scores, self.frame.shape), np.zeros(shape, np.float32, order="F")
+            fine = enlarge(scores, self.frame.shape, self.frame.stepped)
+            chances = np.zeros(shape, np.float32, order="F")
             self.frame.view(chances[None])[0] = ((fine - total).exp_() if self.exclusive else fine.sigmoid()).numpy()
             yield chances

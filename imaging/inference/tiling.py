@@ -10,25 +10,31 @@ import torch
 from torch import Tensor
 
 from imaging.planning.sizes import tile_starts
-from imaging.transforms.windows import centred, on_canvas
+from imaging.transforms.windows import centred, cut, darkest
 
 Forward = Callable[[Tensor], Tensor]
 _BATCH_VOXELS = {"cpu": 2**17, "cuda": 2**23, "mps": 2**21}
 _SLAB_VOXELS = 2**17
 
 
-def score_slabs(forward: Forward, image: Tensor, tile: Sequence[int], overlap: float) -> Iterator[Tensor]:
+def score_slabs(
+    forward: Forward, image: Tensor, tile: Sequence[int], overlap: float, padding: str = "darkest"
+) -> Iterator[Tensor]:
     """The scores in consecutive slabs along the first spatial axis. Only one tile's depth of them is ever held.
 
     Tiles are blended with Gaussian weights, since a network is least sure at their edges.
+    `zero` padding is nnU-Net's, which also rounds the middle of a tile and of a margin its own way.
     """
     sides = image.shape[1:]
     padded = [max(side, wanted) for side, wanted in zip(sides, tile, strict=True)]
-    real = [slice(-start, side - start) for start, side in zip(centred(sides, padded), sides, strict=True)]
+    zero = padding == "zero"
+    origin = [-start for start in centred(padded, sides)] if zero else centred(sides, padded)
+    real = [slice(-start, side - start) for start, side in zip(origin, sides, strict=True)]
     if tuple(padded) != sides:
-        image = on_canvas(image, padded)
+        image = cut(image, origin, image.new_empty(len(image), *padded), 0 if zero else darkest(image))
     starts = [tile_starts(side, wanted, overlap) for side, wanted in zip(padded, tile, strict=True)]
-    weights = [_blend(*axis).to(image.device) for axis in zip(padded, tile, starts, strict=True)]
+    middles = [side // 2 if zero else (side - 1) / 2 for side in tile]
+    weights = [_blend(*axis).to(image.device) for axis in zip(padded, tile, middles, starts, strict=True)]
     batch = max(1, _BATCH_VOXELS[image.device.type] // math.prod(tile))
     places = list(product(*(range(len(axis)) for axis in starts[1:])))
 
@@ -57,9 +63,9 @@ def score_slabs(forward: Forward, image: Tensor, tile: Sequence[int], overlap: f
             total[:, tile[0] - done :] = 0
 
 
-def _blend(side: int, tile: int, starts: list[int]) -> Tensor:
+def _blend(side: int, tile: int, middle: float, starts: list[int]) -> Tensor:
     """Each tile's weights along one axis. At every voxel they add up to one, so nothing is divided afterwards."""
-    bell = np.exp(-0.5 * ((np.arange(tile) - (tile - 1) / 2) / (tile / 8)) ** 2)
+    bell = np.exp(-0.5 * ((np.arange(tile) - middle) / (tile / 8)) ** 2)
     total = np.zeros(side)
     for start in starts:
         total[start : start + tile] += bell

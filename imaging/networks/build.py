@@ -27,7 +27,7 @@ def build_network(plan: Plan) -> nn.Module:
         widths, spatial = list(design.features), True
     else:
         encoder, widths, spatial = _named_encoder(plan)
-    if plan.task == Task.CLASSIFY:
+    if plan.task != Task.SEGMENT:
         pooling = design.pooling if spatial else None
         return Classifier(encoder, widths[-1], plan.outputs, pooling, standardise=design.backbone in OWN_BACKBONES)
     heads = min(3, len(widths) - 1) if design.deep_supervision else 1
@@ -46,7 +46,7 @@ def _named_encoder(plan: Plan) -> tuple[nn.Module, list[int], bool]:
     from imaging.networks import zoo
 
     name = plan.network.backbone
-    if plan.task == Task.CLASSIFY:
+    if plan.task != Task.SEGMENT:
         encoder = zoo.pooled_encoder(name, plan.channels, plan.shape)
     else:
         encoder = zoo.pyramid_encoder(name, plan.channels, len(plan.network.features))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -50,6 +50,14 @@ class Fingerprint:
     @property
     def dims(self) -> int:
         return int(self.shapes.shape[1])
+
+    def turned(self, axes: Sequence[str]) -> "Fingerprint":
+        """With its axes in the order of `Preprocessing.axes`. No rule cares which way an axis runs."""
+        if not axes:
+            return self
+        order = ["xyz".index(axis[-1]) for axis in axes]
+        where = {"shapes": 1, "crops": 1, "spacings": 1, "lopsided": 1, "centres": 2, "thickness": 2}
+        return replace(self, **{name: getattr(self, name).take(order, axis) for name, axis in where.items()})
 
     @classmethod
     def merge(cls, parts: Sequence["Fingerprint"], most: int) -> "Fingerprint":

@@ -1,5 +1,6 @@
 """Which way up an image is put, and which part of it is kept."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imaging.io import Image
+from imaging.io.mask import Region
 
 _GLANCE = {2: 256, 3: 96}  # samples an axis from which a crop is found
 _ABOVE_BLANK = 0.04  # of the intensity range: over compression noise and air, under soft tissue
@@ -17,12 +19,16 @@ Box = tuple[slice, ...]
 
 @dataclass(frozen=True)
 class Frame:
-    """A turn and a crop, in array order (z, y, x). Both only re-index, so a frame is also its own inverse."""
+    """A turn and a crop, in array order (z, y, x). Both only re-index, so a frame is also its own inverse.
+
+    Along the `stepped` axes, scores come back to this grid from the nearest slice and are not interpolated.
+    """
 
     order: tuple[int, ...]
     flips: tuple[int, ...]
     whole: tuple[int, ...]
     box: Box
+    stepped: tuple[int, ...] = ()
 
     def view(self, array: NDArray[Any]) -> NDArray[Any]:
         """The framed part of a C,X,Y[,Z] array. Writing to the view writes to the array."""
@@ -37,21 +43,35 @@ class Frame:
         return image.spacing and tuple(image.spacing[axis] for axis in self.order)
 
 
-def frame(image: Image, orientation: str, crop: str) -> Frame:
+def frame(image: Image, orientation: str, crop: str, axes: Sequence[str] = ()) -> Frame:
     dims = len(image.shape)
     order, flips = _to_ras(image) if orientation == "RAS" and dims == 3 else (tuple(range(dims))[::-1], ())
+    if axes:
+        picks = [(dims - 1 - "xyz".index(axis[-1]), axis[0] == "-") for axis in reversed(axes)]
+        flips = tuple(place for place, (old, reverse) in enumerate(picks) if (old in flips) != reverse)
+        order = tuple(order[old] for old, _ in picks)
     whole = tuple(image.shape[axis] for axis in order)
     everything = Frame(order, flips, whole, tuple(slice(0, side) for side in whole))
     if crop == "none" and orientation != "facing":
         return everything
+    if crop == "nonzero":
+        region = Region.around(everything.view(image.array).any(axis=0))
+        return Frame(order, flips, whole, region.box) if region else everything
 
     steps = [max(1, side // _GLANCE[dims]) for side in whole]
     filled = _filled(everything.view(image.array)[(slice(None), *(slice(None, None, s) for s in steps))], image.padding)
     breast = _largest_part(filled) if dims == 2 and (crop == "breast" or orientation == "facing") else filled
     box = everything.box if crop == "none" else _bounds(breast if crop == "breast" else filled, steps, whole)
     if orientation == "facing" and dims == 2 and _faces_left(breast):
-        flips, box = (1,), (box[0], slice(whole[1] - box[1].stop, whole[1] - box[1].start))
+        flips, box = tuple({*flips} ^ {1}), (box[0], slice(whole[1] - box[1].stop, whole[1] - box[1].start))
     return Frame(order, flips, whole, box)
+
+
+def axes_from_ras(image: Image, stored: Sequence[str]) -> tuple[str, ...]:
+    """The `axes` that take a volume from RAS to where `stored` takes it from the order of this image's file."""
+    order, flips = _to_ras(image)
+    places = [(order.index("xyz".index(axis[-1])), axis[0] == "-") for axis in stored or "xyz"]
+    return tuple("-" * ((place in flips) != reverse) + "zyx"[place] for place, reverse in places)
 
 
 def glance(array: NDArray[Any], padding: float | None, samples: int = 2**16) -> NDArray[np.float32]:

@@ -11,6 +11,7 @@ from imaging.core.terms import Modality, Task
 from imaging.data import Labels
 from imaging.planning.decisions import Decisions
 from imaging.planning.fingerprint import LEVELS, Fingerprint, usual_frame
+from imaging.planning.inheritance import still_suits
 from imaging.planning.plan import Intensity, Preprocessing
 from imaging.planning.sides import has_side
 from imaging.planning.sizes import resampled_shape
@@ -21,25 +22,39 @@ _LONGEST_VOLUME_SIDE = 512
 
 
 def plan_preprocessing(
-    decide: Decisions, data: Fingerprint, task: Task, modality: Modality, labels: Labels, channel_names: Sequence[str]
+    decide: Decisions,
+    data: Fingerprint,
+    task: Task,
+    modality: Modality,
+    labels: Labels,
+    channel_names: Sequence[str],
+    learned: Sequence[Intensity | None] = (),
 ) -> Preprocessing:
+    """`learned` has, for each channel, the rule that the starting weights are used to."""
     _plan_frame(decide, data, task, modality, labels)
     _plan_grid(decide, data, modality)
-    if task == Task.CLASSIFY:
-        shapes = preprocessed_shapes(Preprocessing(**decide.values), data)
+    if task != Task.SEGMENT:
+        shapes = resampled_shapes(Preprocessing(**decide.values), data)
         limit = np.percentile(shapes, 90, axis=0).round().astype(int).tolist()
         decide.each("limit", limit, "holds nine in ten images; larger ones shrink to fit", data.dims, "axis")
     channels = len(data.histogram)
     names = channel_names if len(channel_names) == channels else [""] * channels
-    rules, reasons = zip(
-        *(_intensity(data, task, modality, place, name) for place, name in enumerate(names)), strict=True
-    )
+    chosen = [_intensity(data, task, modality, place, name) for place, name in enumerate(names)]
+    for place, rule in enumerate(learned):
+        if rule and still_suits(rule, chosen[place][0], data.histogram[place]):
+            chosen[place] = rule, "as the weights were trained"
+    rules, reasons = zip(*chosen, strict=True)
     decide.each("intensity", rules, "; ".join(dict.fromkeys(reasons)), channels, "channel")
     return Preprocessing(**decide.done())
 
 
 def preprocessed_shapes(rules: Preprocessing, data: Fingerprint) -> NDArray[Any]:
     """Each case's sides after preprocessing."""
+    return resampled_shapes(rules, data.turned(rules.axes))
+
+
+def resampled_shapes(rules: Preprocessing, data: Fingerprint) -> NDArray[Any]:
+    """The same, from a fingerprint that has been turned already."""
     crops = data.shapes if rules.crop == "none" else data.crops
     spacings = [spacing.tolist() if np.isfinite(spacing).all() else None for spacing in data.spacings]
     return np.array([resampled_shape(rules, *case) for case in zip(data.shapes, crops, spacings, strict=True)])
@@ -100,7 +115,7 @@ def _intensity(data: Fingerprint, task: Task, modality: Modality, channel: int, 
             method="hounsfield", low=round(low), high=round(high), mean=mean, std=max(std, (high - low) / 8)
         )
         reason = "Hounsfield window from the 0.5 and 99.5 percentiles of the data"
-        if task == Task.CLASSIFY and high - low > 800:  # no mask has said which tissue matters
+        if task != Task.SEGMENT and high - low > 800:  # no mask has said which tissue matters
             return rule.model_copy(update={"soft_tissue": True}), f"{reason}, with soft tissue stretched"
         return rule, reason
     if modality in (Modality.XRAY, Modality.MAMMOGRAM):

@@ -37,12 +37,21 @@ PREPROCESSING_TRANSFORMS = (
 )
 SOFT_TISSUE = (-160, 240)  # Hounsfield units
 OWN_BACKBONES = ("cnn", "resnet", "unet", "residual-unet")
+NNUNET_BACKBONES = ("nnunet", "nnunet-residual")
+STAGED_BACKBONES = (*OWN_BACKBONES, *NNUNET_BACKBONES)  # shaped by `features`, `blocks`, `strides` and `kernels`
+MONAI_ENCODERS = ("monai/ResNet", "monai/DenseNet")
+MONAI_BACKBONES = (*MONAI_ENCODERS, "monai/UNet", "monai/BasicUNet", "monai/DynUNet", "monai/SegResNet")
 CUSTOM_BACKBONE = "custom"
 NO_WEIGHTS = "none"
 PRETRAINED = "pretrained"
 
 _SECONDS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _SPAN = r"(\d+\.?\d*)\s*(sec|min|[smhd]|$)\s*"
+
+
+def is_named(backbone: str) -> bool:
+    """Whether a backbone is one of timm's or torchvision's."""
+    return backbone not in (*STAGED_BACKBONES, *MONAI_BACKBONES, CUSTOM_BACKBONE)
 
 
 def _seconds(value: Any) -> Any:
@@ -58,6 +67,7 @@ Seconds = Annotated[PositiveFloat, BeforeValidator(_seconds)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Sides = tuple[PositiveInt, ...]
 Axis = Literal["x", "y", "z"]
+Argument = bool | int | float | str | tuple[int | tuple[int, ...], ...]
 
 
 class Step(BaseModel):
@@ -73,15 +83,18 @@ class Intensity(Schema):
     window: clip to `low` and `high`, then standardise with `mean` and `std`. hounsfield: the same, for CT units only.
     display: standardise 8-bit values with `mean` and `std`; deeper images are first stretched to 8 bits.
     range: stretch each image's own 0.5 to 99.5 percentiles. zscore: standardise each image on its own.
+    fixed: standardise with `mean` and `std` alone. minmax: stretch each image's lowest and highest value to 0 and 1.
     `soft_tissue` adds the SOFT_TISSUE window, from -2 to 2, to a Hounsfield rule, so that it rivals air and bone.
+    `over` says which voxels a z-score's spread is taken from. With `nonzero`, the zeros round the body stay zero.
     """
 
-    method: Literal["hounsfield", "window", "display", "range", "zscore"]
+    method: Literal["hounsfield", "window", "display", "range", "zscore", "fixed", "minmax"]
     low: float = 0
     high: float = 255
     mean: float = 0
     std: PositiveFloat = 1
     soft_tissue: bool = False
+    over: Literal["sample", "all", "nonzero"] = "sample"
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -91,16 +104,32 @@ class Intensity(Schema):
 
 
 class Preprocessing(Schema):
-    """The deterministic part, which is cached. Nothing here depends on the budget or the network."""
+    """The deterministic part, which is cached. Nothing here depends on the budget.
+
+    `axes` names the axes of the oriented image that become x, y and z for all that follows; `-x` is x reversed.
+    With `keep_slices`, z keeps each image's own spacing.
+    `resampling` other than `area` is by splines, after normalisation, as in nnU-Net.
+    """
 
     window: bool = False
     orientation: Literal["stored", "RAS", "facing"] = "stored"
-    crop: Literal["none", "blank", "breast"] = "none"
+    axes: tuple[Literal["x", "y", "z", "-x", "-y", "-z"], ...] = ()
+    crop: Literal["none", "blank", "breast", "nonzero"] = "none"
     spacing: tuple[PositiveFloat, ...] | None = None
+    keep_slices: bool = False
+    resampling: Literal["area", "linear", "cubic"] = "area"
+    thick_slices: Literal["blend", "nearest"] = "blend"
     size: Sides | None = None
     limit: Sides | None = None
     intensity: tuple[Intensity, ...] = ()
     transforms: tuple[Step, ...] = ()
+
+    @field_validator("axes")
+    @classmethod
+    def _each_once(cls, axes: tuple[str, ...]) -> tuple[str, ...]:
+        if sorted(axis[-1] for axis in axes) != list("xyz"[: len(axes)]):
+            raise ValueError("name each axis once, as in [z, x, -y].")
+        return axes
 
     @field_validator("transforms")
     @classmethod
@@ -113,7 +142,12 @@ class Preprocessing(Schema):
 
 
 class Network(Schema):
-    """What the network is, and what it is fed: preprocessed images scaled by `zoom`, in pieces of `size`."""
+    """What the network is, and what it is fed: preprocessed images scaled by `zoom`, in pieces of `size`.
+
+    `decoder_blocks` counts the convolutions in each stage of an nnU-Net's decoder, finest first.
+    `arguments` are those of a MONAI network's class.
+    `painted` overlapping labels are painted into one map in their order, and read back from it.
+    """
 
     backbone: str = "unet"
     weights: str = NO_WEIGHTS
@@ -123,26 +157,35 @@ class Network(Schema):
     blocks: Sides = ()
     strides: tuple[Sides, ...] = ()
     kernels: tuple[Sides, ...] = ()
+    decoder_blocks: Sides = ()
+    arguments: dict[str, Argument] = Field(default_factory=dict)
+    wavelet: Literal["none", "haar", "db2"] = "none"
+    head: Literal["trained", "logistic", "svm", "knn", "boosting", "anomaly", "reconstruction"] = "trained"
     norm: Literal["batch", "instance"] = "batch"
     pooling: Literal["average", "max", "both"] = "both"
     deep_supervision: bool = False
     overlap: Annotated[float, Field(ge=0, le=0.9)] = 0.5
+    padding: Literal["darkest", "zero"] = "darkest"
+    painted: bool = False
 
 
 class Schedule(Schema):
     time: Seconds | None = None
     steps: PositiveInt | None = None
     batch: PositiveInt = 2
+    accumulate: PositiveInt = 1
     optimiser: Literal["adamw", "muon"] = "adamw"
     learning_rate: PositiveFloat = 1e-3
     encoder_rate: NonNegativeFloat = 1
+    layer_decay: Fraction = 1
     weight_decay: NonNegativeFloat = 0.05
     warmup: Fraction = 0.05
     decay: Fraction = 0.6
     frozen: Fraction = 0
+    unfreeze: Fraction = 0
     foreground: Fraction = 0
     balance: bool = True
-    loss: Literal["cross-entropy", "dice+cross-entropy"] = "cross-entropy"
+    loss: Literal["cross-entropy", "dice+cross-entropy", "huber"] = "cross-entropy"
     precision: Literal["32-true", "bf16-mixed", "16-mixed"] = "32-true"
 
 
@@ -196,6 +239,6 @@ class Plan(Choices):
         would show in place of the area average that training saw.
         """
         rules, at_least = self.preprocessing, None
-        if self.task == Task.CLASSIFY and rules.size and not rules.spacing and not rules.transforms:
+        if self.task != Task.SEGMENT and rules.size and not rules.spacing and not rules.transforms:
             at_least = round(max(rules.size) * max(1, 2 * max(self.network.zoom)))
         return {"window": rules.window, "at_least": at_least}

@@ -16,7 +16,7 @@ def resampled_shape(
     Fitting keeps the physical aspect, and goes by the whole image so that a crop does not change the scale.
     """
     if rules.spacing and spacing:
-        factors = np.divide(spacing, rules.spacing)
+        factors = np.divide(spacing, target_spacing(rules, spacing))
     elif rules.size:
         aspect = np.divide(spacing, min(spacing)) if spacing and len(whole) == 2 else np.ones(len(whole))
         factors = aspect * np.min(rules.size / (aspect * whole))
@@ -26,6 +26,12 @@ def resampled_shape(
     if rules.limit:
         shape *= min(1, *np.divide(rules.limit, shape))
     return tuple(max(1, round(side)) for side in shape)
+
+
+def target_spacing(rules: Preprocessing, spacing: Sequence[float]) -> tuple[float, ...]:
+    """The spacing that an image of this spacing is brought to."""
+    wanted = rules.spacing or tuple(spacing)
+    return (*wanted[:2], *spacing[2:]) if rules.keep_slices else wanted
 
 
 def tile_starts(side: int, tile: int, overlap: float) -> list[int]:

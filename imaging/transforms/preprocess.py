@@ -11,9 +11,12 @@ from imaging.io import Image
 from imaging.planning.framing import Frame, frame, glance
 from imaging.planning.hounsfield import could_be_hounsfield
 from imaging.planning.plan import Plan
-from imaging.planning.sizes import resampled_shape
-from imaging.transforms.intensity import normalise
+from imaging.planning.sizes import resampled_shape, target_spacing
+from imaging.transforms.intensity import normalise_channels
 from imaging.transforms.resample import resize, resize_labels, scaled
+from imaging.transforms.splines import resize_by_splines, thick_axes
+
+_SPLINE_ORDERS = {"linear": 1, "cubic": 3}
 
 
 @dataclass(frozen=True)
@@ -36,13 +39,19 @@ def preprocess(image: Image, plan: Plan, labels: NDArray[np.uint8] | None = None
     check_fit(image, plan)
     rules = plan.preprocessing
     image = _without_padding(image)
-    framed = frame(image, rules.orientation, rules.crop)
-    shape = resampled_shape(rules, framed.whole[::-1], framed.shape[::-1], _reverse(framed.spacing(image)))[::-1]
-    array = resize(framed.view(image.array), shape)
+    framed = frame(image, rules.orientation, rules.crop, rules.axes)
+    spacing = _reverse(framed.spacing(image))
+    shape = resampled_shape(rules, framed.whole[::-1], framed.shape[::-1], spacing)[::-1]
+    array = resize(framed.view(image.array), shape if rules.resampling == "area" else framed.shape)
     if len(array) != plan.channels:
         array = array.repeat(plan.channels, axis=0)
-    for channel, rule in zip(array, rules.intensity, strict=True):
-        normalise(channel, rule, eight_bit=image.array.dtype == np.uint8)
+    normalise_channels(array, rules.intensity, eight_bit=image.array.dtype == np.uint8)
+    if rules.resampling != "area":
+        thick: tuple[int, ...] = ()
+        if spacing and rules.thick_slices == "nearest":
+            own, target = spacing[::-1], target_spacing(rules, spacing)[::-1]
+            thick, framed = thick_axes(own, target), replace(framed, stepped=thick_axes(target, own))
+        array = resize_by_splines(array, shape, _SPLINE_ORDERS[rules.resampling], thick)
     if rules.transforms:
         from imaging.transforms.named import fixed
 
