@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from imaging.core.terms import Task
 from imaging.data import Labels
 from imaging.evaluation.calibration import decide, uncertainty
-from imaging.inference.decoding import decode
+from imaging.inference.decoding import decode, paint
 from imaging.inference.folder import Record
 from imaging.inference.mirroring import mirrored
 from imaging.inference.predictions import ClassPrediction, MaskPrediction, Prediction
@@ -109,7 +109,7 @@ class Model:
 
         def fill(device: str) -> None:
             slabs = self._slabs(torch.from_numpy(zoomed).to(device), flips)
-            decode(scores.watch(slabs), zoomed.shape[1], frame.view(planes), labels.exclusive)
+            decode(scores.watch(slabs), zoomed.shape[1], frame.view(planes), labels.exclusive, frame.stepped)
 
         with self._turn:
             filled = False
@@ -118,6 +118,8 @@ class Model:
                 filled = True
             if not filled:  # one tile at a time on the device, and all else on the host
                 fill("cpu")
+        if plan.network.painted:
+            paint(planes, labels)
         regions = Segmentation(labels.names, labels.values, planes, labels.exclusive)
         return MaskPrediction(image, regions, scores, **trust(zoomed, doubtful_share(scores), self.record.familiarity))
 
@@ -132,7 +134,7 @@ class Model:
 
     def _slabs(self, voxels: Tensor, flips: bool) -> Iterator[Tensor]:
         """With more classes than features, tiles are blended as features, which takes less time and memory."""
-        network, tiles = self.network, (voxels, self.plan.shape, self.plan.network.overlap)
+        network, tiles = self.network, (voxels, self.plan.shape, self.plan.network.overlap, self.plan.network.padding)
         if flips or not isinstance(network, UNet) or network.width >= self.plan.outputs:
             return score_slabs(self._scorer(flips), *tiles)
         blended = score_slabs(lambda batch: self.forward(batch, network.features), *tiles)
