@@ -1,6 +1,5 @@
 """What is to be predicted from a row."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -9,8 +8,6 @@ import numpy as np
 from imaging.core.terms import Task
 from imaging.data import Labels
 from imaging.evaluation.intervals import Codes, Floats
-
-Rows = Sequence[Mapping[str, str]]
 
 _BANDS = 5
 

@@ -1,7 +1,7 @@
 """Fitted scikit-learn models as torch modules of plain tensors, so that they are stored without pickle."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -50,8 +50,23 @@ class Head(nn.Module):
         self.parts = nn.ModuleList(parts)
 
     @classmethod
-    def fit(cls, make: Callable[[], Any], rows: NDArray[Any], truth: NDArray[Any], goal: Goal) -> Self:
-        """`make` gives a new scikit-learn model. Each finding or number gets its own, from the rows that know it."""
+    def fit(
+        cls,
+        make: Callable[[], Any],
+        rows: NDArray[Any],
+        truth: NDArray[Any],
+        goal: Goal,
+        columns: NDArray[Any] | None = None,
+    ) -> Self:
+        """`make` gives a new scikit-learn model. Each finding or number gets its own, from the rows that know it.
+
+        With `columns`, the head reads only those.
+        """
+        if columns is not None:
+            head = cls.fit(make, rows[:, columns], truth, goal)
+            for part in head.parts:
+                part.register_buffer("columns", torch.tensor(columns.copy()))
+            return head
         outputs = np.eye(truth.shape[1])
         if goal.kind == "class":
             return cls([_classifier(make, rows, truth.argmax(axis=1), outputs)])
@@ -60,11 +75,22 @@ class Head(nn.Module):
             known = ~np.isnan(own)
             if goal.kind == "findings":
                 parts.append(_classifier(make, rows[known], own[known].astype(int), np.stack([-output, output])))
-            else:
+            elif known.any():
                 centre, spread = own[known].mean(), own[known].std() or 1.0
                 model = _fitted(make(), rows[known], (own[known] - centre) / spread)
                 parts.append(_part(*convert(model), spread * output[None], centre * output))
         return cls(parts)
+
+    @classmethod
+    def linear(cls, weight: NDArray[Any], bias: NDArray[Any]) -> Self:
+        return cls([_part("layers", {"weight0": weight, "bias0": bias}, np.eye(len(bias)), 0 * bias)])
+
+    def rescale(self, scales: Sequence[float], shifts: Sequence[float]) -> None:
+        """From now on, multiply the scores by `scales` and add `shifts`."""
+        for part in self.parts:
+            part.get_buffer("spread").mul_(torch.tensor(scales))
+            part.get_buffer("offset").mul_(torch.tensor(scales))
+        self.parts[0].get_buffer("offset").add_(torch.tensor(shifts))
 
     @property
     def kept_cases(self) -> Tensor | None:
@@ -81,7 +107,8 @@ class Head(nn.Module):
         for part in self.parts:
             arrays = dict(part.named_buffers(remove_duplicate=False))
             formula, spread, offset = (arrays.pop(name) for name in ("formula", "spread", "offset"))
-            scores.append(list(FORMULAS.values())[int(formula)](rows, **arrays) @ spread + offset)
+            own = rows[:, arrays.pop("columns")] if "columns" in arrays else rows
+            scores.append(list(FORMULAS.values())[int(formula)](own, **arrays) @ spread + offset)
         return torch.stack(scores).sum(0)
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:  # type: ignore[override]
