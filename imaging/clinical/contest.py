@@ -19,6 +19,7 @@ from imaging.clinical.goal import Goal
 from imaging.clinical.heads import Head
 from imaging.clinical.options import ClinicalOptions
 from imaging.clinical.panel import Panel
+from imaging.clinical.winner import ClinicalPlan, Winner, calibrated
 from imaging.core.errors import InputError
 from imaging.evaluation.calibration import Calibration, Calibrator, as_probabilities
 from imaging.evaluation.comparison import Answer
@@ -34,30 +35,27 @@ _MOST_CELLS = 4 * 10**7  # of the matrix that a classical model learns from
 
 @dataclass(frozen=True, eq=False)
 class Contest:
-    """`panel` has every model that there was time for, and `winners` are those whose mean is the chosen model.
+    """`panel` has every model that there was time for, and `calibrations` are by the names that are averaged.
 
-    `calibrations` are by the names that are averaged. `neighbours` are the training rows in the kNN head's order.
+    `held_out` are the winner's values for the training rows from the inner folds, and NaN for rows that none held out.
+    `neighbours` are the training rows in the kNN head's order. `steps` are those that the CNN took.
     """
 
     goal: Goal
     panel: Panel
-    winners: tuple[str, ...]
+    winner: Winner
     calibrations: Mapping[tuple[str, ...], Calibration]
+    held_out: Floats
     neighbours: Codes
+    steps: int
 
     def answers(self, rows: Rows) -> dict[str, Answer]:
         """The chosen model's, and then each model's by its title."""
         with threadpool_limits(1):
             matrix = self.panel.reader.encode(rows)
             scores = {name: self.panel.only([name]).scores(matrix) for name in self.panel.heads}
-        teams = {CHOSEN: self.winners} | {title(name, self.goal): (name,) for name in scores}
-        return {key: answer(_mean(scores, team), self.calibrations.get(team), self.goal) for key, team in teams.items()}
-
-
-def answer(scores: Floats, calibration: Calibration | None, goal: Goal) -> Answer:
-    if calibration is None:
-        return Answer(scores, np.ones_like(scores))
-    return Answer(calibration.probabilities(scores, goal.kind == "class"), calibration.cuts(len(scores)))
+        teams = {CHOSEN: self.winner.spec.models} | {title(name, self.goal): (name,) for name in scores}
+        return {key: calibrated(_mean(scores, team), self.calibrations.get(team), self.goal.kind) for key, team in teams.items()}
 
 
 @dataclass
@@ -70,12 +68,13 @@ class _Round:
     truth: Floats
     heads: dict[str, Head] = field(default_factory=dict)
     features: LearntFeatures | None = None
+    steps: int = 0
 
     @torch.no_grad()
     def fit(self, name: str, goal: Goal, seed: int, steps: int | None, seconds: float) -> None:
         if name in (CNN, NEIGHBOURS):
             if self.features is None:
-                self.features, self.heads[CNN] = fit_cnn(
+                self.features, self.heads[CNN], self.steps = fit_cnn(
                     self.reader.encoding, self.matrix, self.truth, goal, seed=seed, steps=steps, seconds=seconds
                 )
             if name == CNN:
@@ -102,11 +101,11 @@ def hold_contest(
     specificity: float | None = None,
     steps: int | None = None,
     winners: Sequence[str] = (),
-    names: Sequence[str] = (),
+    every_fold: bool = False,
 ) -> Contest:
     """`patients` are the rows that must stay together. `steps` are the CNN's.
 
-    `names` limits the contest to some models. `winners` settles it: they are fitted first, whatever the `seconds`.
+    `winners` settles the contest: they are fitted first, whatever the `seconds`. `every_fold` fills all of `held_out`.
     """
     sheet, random = Sheet.of(rows), np.random.default_rng(seed)
     truth, deadline = np.asarray(truth, float), monotonic() + (math.inf if seconds is None else seconds)
@@ -119,11 +118,11 @@ def hold_contest(
         return _Round(places, reader, reader.encode(sheet.take(places)), truth[places])
 
     with threadpool_limits(1):  # these fits are small, and more threads only get in each other's way
-        final, parts = prepare(np.arange(len(sheet))), _inner_folds(patients, goal.strata(truth), random)
+        final, parts = prepare(np.arange(len(sheet))), _inner_folds(patients, goal.strata(truth), random, every_fold)
         inner = [prepare(training) for training, _ in parts]
         matrices = [one.reader.encode(sheet.take(held)) for one, (_, held) in zip(inner, parts, strict=True)]
         scores, longest = dict[str, Floats](), 0.0
-        for name in dict.fromkeys([*winners, *(names or entrants(goal))]):
+        for name in dict.fromkeys([*winners, *entrants(goal)]):
             started, is_free = monotonic(), name == NEIGHBOURS and final.features is not None
             if scores and name not in winners and not is_free and started + longest > deadline:
                 continue
@@ -141,11 +140,17 @@ def hold_contest(
                 scores[name] = scores[name] * fitted.scales + fitted.shifts
                 final.heads[name].rescale(fitted.scales, fitted.shifts)
         ranked = sorted(scores, key=lambda name: judge.loss(scores[name]))
-        winners = winners or min([ranked[:_BLENDED], ranked[:1]], key=lambda team: judge.loss(_mean(scores, team)))
-        teams = [tuple(winners), *((name,) for name in scores)]
+        best = tuple(winners or min([ranked[:1], ranked[:_BLENDED]], key=lambda team: judge.loss(_mean(scores, team))))
+        teams = [best, *((name,) for name in scores)]
         calibrations = {team: fitted for team in teams if (fitted := judge.calibration(_mean(scores, team)))}
     neighbours = final.places if goal.kind == "class" else final.places[~np.isnan(final.truth[:, 0])]
-    return Contest(goal, final.panel([name for name in TITLES if name in scores]), teams[0], calibrations, neighbours)
+    plan = ClinicalPlan(
+        kind=goal.kind, encoding=final.reader.encoding, models=best, calibration=calibrations.get(best), chosen=not winners
+    )
+    held_out = np.full(truth.shape, np.nan)
+    held_out[held] = calibrated(_mean(scores, best), plan.calibration, goal.kind).values
+    panel = final.panel([name for name in TITLES if name in scores])
+    return Contest(goal, panel, Winner(plan, final.panel(best)), calibrations, held_out, neighbours, final.steps)
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,7 +177,7 @@ class _Judge:
         return float(-np.nanmean(self.truth * np.log(chances) + absent))
 
 
-def _inner_folds(patients: Codes, strata: Codes, random: np.random.Generator) -> list[tuple[Codes, Codes]]:
+def _inner_folds(patients: Codes, strata: Codes, random: np.random.Generator, every: bool) -> list[tuple[Codes, Codes]]:
     """The rows to train on and the rows to hold out, for as many folds as it takes to tell the models apart."""
     if len(np.unique(patients)) < 2 * _INNER_FOLDS:
         raise InputError(
@@ -180,11 +185,11 @@ def _inner_folds(patients: Codes, strata: Codes, random: np.random.Generator) ->
             f"data takes {2 * _INNER_FOLDS}. Add patients, or name the right column with --patient."
         )
     folds, parts = deal(patients, strata, _INNER_FOLDS), list[tuple[Codes, Codes]]()
-    while len(parts) < _INNER_FOLDS and sum(len(held) for _, held in parts) < _ENOUGH_HELD:
+    while len(parts) < _INNER_FOLDS and (every or sum(len(held) for _, held in parts) < _ENOUGH_HELD):
         training, held = (
             random.permutation(np.flatnonzero(side)) for side in (folds != len(parts), folds == len(parts))
         )
-        parts.append((training[:_MOST_INNER], held[:_MOST_HELD]))
+        parts.append((training[:_MOST_INNER], held if every else held[:_MOST_HELD]))
     return parts
 
 

@@ -149,9 +149,10 @@ class Encoding(Schema):
         found = {name: column for name in self.columns if (column := find_column(columns, name))}
         if lacking := [name for name in self.columns if name not in found]:
             spare = [column for column in columns if column not in found.values()]
+            hint = f" {suggestion(lacking[0], spare)}" if spare else ""
             raise InputError(
                 f"{where}: the model needs the column{'s' * (len(lacking) > 1)} {listing(map(repr, lacking))}. "
-                f"Add or rename what is missing; cells may be empty. {suggestion(lacking[0], spare) if spare else ''}".strip()
+                f"Add or rename what is missing; cells may be empty.{hint}"
             )
         return found
 

@@ -19,8 +19,8 @@ _RATE = 0.01
 
 def fit_cnn(
     encoding: Encoding, matrix: Tensor, truth: Floats, goal: Goal, *, seed: int, steps: int | None, seconds: float
-) -> tuple[LearntFeatures, Head]:
-    """The learning rate falls to zero by the end of the `steps` or of the `seconds`, whichever comes first."""
+) -> tuple[LearntFeatures, Head, int]:
+    """Also gives the steps taken. The learning rate falls to zero by the end of the `steps` or of the `seconds`."""
     centre, spread = np.zeros(truth.shape[1]), np.ones(truth.shape[1])
     if goal.kind == "number":
         known = np.ma.masked_invalid(truth)
@@ -32,18 +32,16 @@ def fit_cnn(
         features = LearntFeatures(encoding)
         last = nn.Linear(features.width, truth.shape[1])
         optimiser = torch.optim.AdamW([*features.parameters(), *last.parameters()], weight_decay=0.2, fused=True)
-        started = monotonic()
-        for step in range(steps):
-            done = max(step / steps, (monotonic() - started) / max(seconds, 1e-3))
-            if done >= 1:
-                break
-            optimiser.param_groups[0]["lr"] = _RATE * min(1, (step + 1) / 10) * math.cos(done * math.pi / 2) ** 2
+        started, step = monotonic(), 0
+        while (done := max(step / steps, (monotonic() - started) / seconds)) < 1:
+            step += 1
+            optimiser.param_groups[0]["lr"] = _RATE * min(1, step / 10) * math.cos(done * math.pi / 2) ** 2
             drawn = torch.randint(len(matrix), (batch,))
             optimiser.zero_grad()
             _loss(last(features(matrix[drawn])), answers[drawn], goal).backward()
             optimiser.step()
     weight, bias = last.weight.detach().numpy().T, last.bias.detach().numpy()
-    return features.eval(), Head.linear(weight * spread, bias * spread + centre)
+    return features.eval(), Head.linear(weight * spread, bias * spread + centre), step
 
 
 def _loss(scores: Tensor, answers: Tensor, goal: Goal) -> Tensor:

@@ -50,7 +50,8 @@ class Panel(nn.Module):
 
     @torch.no_grad()
     def scores(self, matrix: Tensor | Matrix) -> Floats:
-        return np.concatenate([self(some).double().numpy() for some in torch.as_tensor(matrix).split(_ROWS_AT_ONCE)])
+        parts = torch.as_tensor(matrix, device=next(self.buffers()).device).split(_ROWS_AT_ONCE)
+        return np.concatenate([self(some).cpu().numpy() for some in parts], dtype=float)
 
     @torch.no_grad()
     def similar(self, matrix: Tensor, count: int) -> tuple[Floats, Codes]:

@@ -11,6 +11,8 @@ _MEND = "Check the labels with `imaging inspect`, and train for longer or on mor
 
 def find_alarms(summary: Mapping[str, Any]) -> list[str]:
     tables = summary["per_image"]
+    if "mae" in summary:
+        return list(_of_regressor(tables))
     return list(_of_classifier(tables) if "auc" in summary else _of_segmenter(tables))
 
 
@@ -28,6 +30,18 @@ def _of_classifier(tables: Mapping[str, Any]) -> Iterator[str]:
     yield from _never(
         [name for name, n in counts if n["false_negatives"] and not n["true_positives"] + n["false_positives"]]
     )
+
+
+def _of_regressor(tables: Mapping[str, Any]) -> Iterator[str]:
+    r2 = tables["overall"]["r2"]
+    if r2["value"] is None:
+        yield "These cases all have the same true value, so they cannot show whether the model follows it."
+    elif r2["low"] <= 0:
+        scores = f"R² {r2['value']:.2f}, 95% interval {r2['low']:.2f} to {r2['high']:.2f}"
+        if r2["value"] < 0.25:
+            yield f"The model may have learned nothing: it is no better than always giving the mean ({scores}). {_MEND}"
+        else:
+            yield f"These patients are too few to show that the model is better than always giving the mean ({scores})."
 
 
 def _of_segmenter(tables: Mapping[str, Any]) -> Iterator[str]:

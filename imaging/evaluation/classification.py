@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imaging.evaluation.calibration import decide, uncertainty
+from imaging.evaluation.grades import grade_draws
 from imaging.evaluation.intervals import Codes, Draws, Flags, Floats, Resample, average, estimates, ratio
 from imaging.evaluation.ranking import ranking_draws
 
@@ -22,7 +23,8 @@ class Classified:
     """A row for each case and a column for each class. `truth` is NaN where unknown.
 
     `ranks` orders the cases. It differs from `chances` where those were cross-fitted, which shuffles near ties.
-    `cuts` are the thresholds that gave `calls`. `positive` is set for two exclusive classes.
+    `cuts` are the thresholds that gave `calls`. `positive` is set for two exclusive classes. `ordered` classes are
+    grades, lowest first.
     """
 
     headline: ClassVar[str] = "auc"
@@ -37,6 +39,7 @@ class Classified:
     cuts: Floats
     calls: Flags
     specificity: float = SPECIFICITY
+    ordered: bool = False
 
     @property
     def shown(self) -> list[int]:
@@ -65,7 +68,13 @@ class Classified:
 
     def draws(self, resample: Resample) -> dict[str, Draws]:
         """The positive class's measures, or else the mean over classes."""
-        return average([self._class_draws(place, resample) for place in self.shown])
+        return average([self._class_draws(place, resample) for place in self.shown]) | self._grade_draws(resample)
+
+    def joint_draws(self, resample: Resample, mean: dict[str, Draws]) -> dict[str, Draws]:
+        """The measures over all exclusive classes at once, as scikit-learn has them, given the `mean` of their own."""
+        if not self.exclusive or self.positive is not None:
+            return {}
+        return self._accuracies(resample, mean) | self._grade_draws(resample)
 
     def brief_draws(self, resample: Resample) -> dict[str, Draws]:
         """Without the measures of calibration, on which subgroups are not compared."""
@@ -120,12 +129,11 @@ class Classified:
     def _tables(self, resample: Resample) -> dict[str, Any]:
         classes = [self._class_draws(place, resample) for place in range(len(self.names))]
         mean = average(classes)
-        if self.exclusive:  # over all classes at once, as scikit-learn has them
-            right = (self.calls & (self.truth == 1)).any(axis=1)
-            mean["accuracy"] = resample.proportion(right, (self.truth == 1).any(axis=1))
-            mean["balanced_accuracy"] = mean["sensitivity"]
+        if self.exclusive:
+            mean |= self._accuracies(resample, mean)
+        overall = mean if self.positive is None else classes[self.positive]
         tables: dict[str, Any] = {
-            "overall": estimates(mean if self.positive is None else classes[self.positive]),
+            "overall": estimates(overall | self._grade_draws(resample)),
             "average": estimates(mean),
             "classes": dict(zip(self.names, map(estimates, classes), strict=True)),
             "counts": {name: self._counts(place) for place, name in enumerate(self.names)},
@@ -133,6 +141,15 @@ class Classified:
         if self.exclusive:
             tables["confusion"] = ((self.truth == 1).T.astype(float) @ self.calls).astype(int).tolist()
         return tables
+
+    def _accuracies(self, resample: Resample, mean: dict[str, Draws]) -> dict[str, Draws]:
+        right, known = (self.calls & (self.truth == 1)).any(axis=1), (self.truth == 1).any(axis=1)
+        return {"accuracy": resample.proportion(right, known), "balanced_accuracy": mean["sensitivity"]}
+
+    def _grade_draws(self, resample: Resample) -> dict[str, Draws]:
+        if not (self.ordered and self.exclusive):
+            return {}
+        return grade_draws(self.truth.argmax(axis=1), self.calls.argmax(axis=1), len(self.names), resample)
 
     def _counts(self, place: int) -> dict[str, int]:
         truth, called = self.truth[:, place], self.calls[:, place]

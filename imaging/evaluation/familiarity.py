@@ -42,16 +42,17 @@ class Familiarity(Schema):
         left = np.square(scaled).sum(axis=-1) - np.square(scaled @ directions.T).sum(axis=-1)
         return np.asarray(np.sqrt(left.clip(0) / len(centre)) / self.limit)
 
-    def drift(self, distances: Sequence[float]) -> dict[str, Any]:
+    def drift(self, distances: Sequence[float], cases: str = "images") -> dict[str, Any]:
         """Whether a set of images has moved as a whole, even if few of them are flagged singly."""
         count, beyond = len(distances), sum(distance > self.usual for distance in distances)
         surprise = (beyond - 0.1 * count) / math.sqrt(0.09 * max(1, count))
         drifted = count >= _FEWEST_TO_DRIFT and beyond >= _DRIFTED * count and surprise > 4
         flagged = sum(distance > 1 for distance in distances)
+        source = "units, coding" if cases == "rows" else "scanner, protocol"
         message = (
-            f"As a whole, these images differ from the training images: {beyond} of {count} are more unusual than nine "
-            f"in ten of those, and {flagged} are flagged as unfamiliar. Look for a change of scanner, protocol, export "
-            "or patients. The accuracy measured in training may not hold here."
+            f"As a whole, these {cases} differ from the training {cases}: {beyond} of {count} are more unusual than "
+            f"nine in ten of those, and {flagged} are flagged as unfamiliar. Look for a change of {source}, "
+            "export or patients. The accuracy measured in training may not hold here."
         )
         return {"drifted": drifted, "unusual": beyond, "unfamiliar": flagged, "message": message if drifted else None}
 

@@ -9,12 +9,15 @@ import numpy as np
 
 from imaging.evaluation.classification import Classified
 from imaging.evaluation.intervals import Resample, estimate, excludes_zero
+from imaging.evaluation.regression import Regressed
 from imaging.evaluation.segmentation import Segmented
 
-Results = TypeVar("Results", Classified, Segmented)
+Results = TypeVar("Results", Classified, Segmented, Regressed)
+AnyResults = Classified | Segmented | Regressed
 
 FEWEST_PATIENTS = 10
 NOTABLE_GAP = 0.05
+_NOTABLE_ERROR = 0.2  # as a share of the other cases' error
 UNKNOWN, OTHERS = "(not known)", "(all others)"
 _MOST_GROUPS = 24
 _AGES = {18: "0 to 17", 40: "18 to 39", 60: "40 to 59", 80: "60 to 79", 130: "80 and over"}
@@ -50,12 +53,16 @@ def compare_groups(results: Results, resample: Resample, values: Sequence[str]) 
                 "measures": {name: estimate(draws[name]) for name in able},
                 "gaps": {name: estimate(gap) for name, gap in gaps.items()},
                 "flagged": [
-                    name for name, gap in gaps.items() if gap[0] <= -NOTABLE_GAP and excludes_zero(estimate(gap, level))
+                    name for name, gap in gaps.items() if _is_worse(name, gap[0], others[name][0]) and excludes_zero(estimate(gap, level))
                 ],
                 "too_small": [name for name in able if name not in judged],
             }
         )
     return found
+
+
+def _is_worse(measure: str, gap: float, others: float) -> bool:
+    return gap >= _NOTABLE_ERROR * others if measure == "mae" else gap <= -NOTABLE_GAP
 
 
 def age_band(age: str) -> str:

@@ -7,10 +7,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from imaging.evaluation.alarms import find_alarms
-from imaging.evaluation.classification import Classified
 from imaging.evaluation.intervals import Resample, estimate, estimates
-from imaging.evaluation.segmentation import Segmented
-from imaging.evaluation.subgroups import Results, compare_groups
+from imaging.evaluation.subgroups import AnyResults, Results, compare_groups
 
 
 def summarise(
@@ -26,6 +24,7 @@ def summarise(
             "cases": len(results.patients),
             "patients": len(np.unique(results.patients)),
             headline: tables["overall"][headline]["value"],
+            **{name: found["value"] for name, found in tables["overall"].items() if name == "kappa"},
             "labels": {name: value for name, value in labels.items() if value is not None},
             **details,
             "subgroups": {name: compare_groups(results, resample, values) for name, values in (factors or {}).items()},
@@ -39,7 +38,7 @@ def summarise(
     return {"alarms": find_alarms(summary), **summary}
 
 
-def fold_scores(results: Classified | Segmented, folds: Sequence[str]) -> list[dict[str, Any]]:
+def fold_scores(results: AnyResults, folds: Sequence[str]) -> list[dict[str, Any]]:
     """The headline measure of each fold by itself."""
     parts = {name: results.take(np.array(folds) == name) for name in dict.fromkeys(folds)}
     with threadpool_limits(1):

@@ -1,13 +1,23 @@
 """What a report is made from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from imaging.evaluation.classification import Classified
-from imaging.evaluation.segmentation import Segmented
+from imaging.evaluation.subgroups import AnyResults
 from imaging.report.drawing import Tile
+
+
+class Explained(NamedTuple):
+    """One case's SHAP values. `shares` holds each column, its cell and what it adds to the `base` of an `output`."""
+
+    case: str
+    output: str
+    base: float
+    shares: Sequence[tuple[str, str, float]]
+    caption: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,8 +29,9 @@ class Assessment:
 
     name: str
     summary: dict[str, Any]
-    results: Classified | Segmented
+    results: AnyResults
     features: NDArray[Any]
     by_network: bool
     worst: list[Tile]
     rows: list[dict[str, Any]]
+    explained: Sequence[Explained] = ()

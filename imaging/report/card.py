@@ -5,32 +5,37 @@ from collections.abc import Iterator, Mapping
 
 from imaging.data import Cohort
 from imaging.inference.folder import Record
+from imaging.inference.table_model import TableRecord
 from imaging.report.evaluation import data_table, plan_table, subject
 from imaging.report.measures import Summary, counted
 from imaging.report.page import printable
-from imaging.report.tables import Cell, Table, count_table, fold_table, measure_tables, subgroup_tables
+from imaging.report.tables import Cell, Table, count_table, fold_table, importance_table, measure_tables, model_table, subgroup_tables
 from imaging.report.verdict import verdict
 
 _MARKUP = re.compile(r"[\\*|\[\]]|(?<![^\W_])_|_(?![^\W_])")
 
 
-def model_card(record: Record, metrics: Mapping[str, Summary], cohort: Cohort) -> str:
+def model_card(record: Record | TableRecord, metrics: Mapping[str, Summary], cohort: Cohort) -> str:
     return printable("\n\n".join(_blocks(record, metrics, cohort))) + "\n"
 
 
-def _blocks(record: Record, metrics: Mapping[str, Summary], cohort: Cohort) -> Iterator[str]:
+def _blocks(record: Record | TableRecord, metrics: Mapping[str, Summary], cohort: Cohort) -> Iterator[str]:
     yield f"# A {subject(record)}"
     yield (
         f"Labels: {_text(', '.join(record.labels.names))}. Run it with `imaging predict MODEL INPUT --out DIR`.\n"
         "This is research software, not a medical device."
     )
+    if kept := getattr(record, "kept", ()):
+        yield "## Data derived from single patients"
+        yield "\n".join(f"- {_text(line)}" for line in (*kept, "No patient id, case name or path is kept."))
     for name, summary in metrics.items():
         said = verdict(name, summary, record)
         yield f"## On {name} cases"
         yield from (f"**{_text(alarm)}**" for alarm in said.alarms)
         yield _text(" ".join(said.findings))
         yield "\n".join(f"- {_text(line)}" for line in (*said.warnings, *said.notes))
-        for table in (*measure_tables(summary), count_table(summary), *subgroup_tables(summary, shareable=True)):
+        tables = *measure_tables(summary), count_table(summary), model_table(summary), importance_table(summary)
+        for table in (*filter(None, tables), *subgroup_tables(summary, shareable=True)):
             yield from _table(table)
         if "folds" in summary:
             yield from _table(fold_table(summary))

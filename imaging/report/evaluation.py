@@ -11,12 +11,17 @@ from imaging.data import Cohort
 from imaging.data.problems import Log as Problems
 from imaging.data.screening import apply_labels
 from imaging.inference.folder import Record
+from imaging.inference.table_model import TableRecord
 from imaging.planning.describe import plan_rows
 from imaging.report.assessment import Assessment
 from imaging.report.learning import Log, learning_plots
+from imaging.report.measures import plural, unit_of
 from imaging.report.page import render
 from imaging.report.plots import case_map, result_plots
+from imaging.report.shap import shap_table
 from imaging.report.tables import (
+    importance_table,
+    model_table,
     Cell,
     Table,
     comparison_table,
@@ -33,7 +38,7 @@ _KINDS = {"xray": "X-rays", "ct": "CT", "mri": "MRI", "mammogram": "mammograms"}
 
 def evaluation_page(
     assessments: Sequence[Assessment],
-    record: Record,
+    record: Record | TableRecord,
     cohort: Cohort,
     failures: Sequence[Failure],
     logs: Sequence[Log] = (),
@@ -49,6 +54,10 @@ def evaluation_page(
             "against": comparison_table(part.summary) if "against" in part.summary else None,
             "folds": fold_table(part.summary) if "folds" in part.summary else None,
             "subgroups": list(subgroup_tables(part.summary)),
+            "models": model_table(part.summary),
+            "importance": importance_table(part.summary),
+            "explained": [shap_table(one) for one in part.explained],
+            "cases": plural(unit_of(part.summary)),
             "worst": part.worst,
             "map": case_map(part),
         }
@@ -62,35 +71,43 @@ def evaluation_page(
         learning=learning_plots(logs),
         plan=plan_table(record),
         cohort=cohort,
+        was_split=bool(cohort.part(Split.TRAIN)),
         data=data_table(cohort),
         failures=failures,
         most_failures=_MOST_FAILURES,
     )
 
 
-def subject(record: Record) -> str:
-    plan = record.plan
-    kind = "classifier" if plan.task is Task.CLASSIFY else "segmenter"
-    return f"{plan.dims}D {kind} for {_KINDS.get(plan.modality, 'images')}"
+def subject(record: Record | TableRecord) -> str:
+    kind = {Task.SEGMENT: "segmenter", Task.REGRESS: "regression model"}.get(record.plan.task, "classifier")
+    if isinstance(record, TableRecord):
+        return f"{kind} for {'tables' if record.plan.encoding.features else 'text'}"
+    group = getattr(record, "group", ())
+    grouped = f", with one prediction for each {' and '.join(group)}" if group else ""
+    return f"{record.plan.dims}D {kind} for {_KINDS.get(record.plan.modality, 'images')}{grouped}"
 
 
-def plan_table(record: Record) -> Table:
+def plan_table(record: Record | TableRecord) -> Table:
+    if isinstance(record, TableRecord):
+        return Table("", "", ["Part", "What", "How"], [list(map(Cell, row)) for row in record.plan.rows()])
     several = f" The model is the average of {record.members} such networks." if record.members > 1 else ""
     rows = [[Cell(text) for text in row] for row in plan_rows(record.plan)]
     return Table("", f"Training started from {record.origin}.{several}", ["Setting", "Value", "Why"], rows)
 
 
 def data_table(cohort: Cohort) -> Table:
-    """Images and patients on each side of the split, and the images that hold each label."""
+    """Cases and patients on each side of the split, and the cases that hold each label."""
+    unit = "Images" if cohort.facts[cohort.cases[0].id].shape else "Rows"
     _, answers = apply_labels(cohort.cases, cohort.facts, cohort.labels, cohort.task, Problems())
     sides = {split: cases for split in Split if (cases := cohort.part(split))}
-    held = {split: np.sum([answers[case.id] > 0 for case in cases], axis=0) for split, cases in sides.items()}
+    own = {split: np.array([answers[case.id] for case in cases]) for split, cases in sides.items()}
+    held = {split: (np.isfinite(of) if cohort.labels.numeric else of > 0).sum(axis=0) for split, of in own.items()}
     patients = [Counter(case.patient for case in cases if case.patient) for cases in sides.values()]
     rows = [
-        ["Images", *(f"{len(cases):,}" for cases in sides.values())],
+        [unit, *(f"{len(cases):,}" for cases in sides.values())],
         ["Patients", *(f"{len(named):,}" if named else "not known" for named in patients)],
         *(
-            [f"Images with {name}", *(f"{counts[place]:,}" for counts in held.values())]
+            [f"{unit} with {name}", *(f"{counts[place]:,}" for counts in held.values())]
             for place, name in enumerate(cohort.labels.names)
         ),
     ]

@@ -26,7 +26,7 @@ class Series(NamedTuple):
 
 @dataclass
 class Plot:
-    """Without axis titles, no axes are drawn."""
+    """Without axis titles, no axes are drawn. The `diagonal` joins two corners."""
 
     title: str
     caption: str
@@ -35,6 +35,8 @@ class Plot:
     x_most: float = 1
     y_most: float = 1
     diagonal: bool = False
+    x_least: float = 0
+    y_least: float = 0
     series: list[Series] = field(default_factory=list)
 
     def add(
@@ -58,17 +60,17 @@ class Plot:
 
     @property
     def x_ticks(self) -> list[tuple[float, str]]:
-        return [(self._x(value), _short(value)) for value in _ticks(self.x_most)]
+        return [(self._x(value), _short(value)) for value in _ticks(self.x_least, self.x_most)]
 
     @property
     def y_ticks(self) -> list[tuple[float, str]]:
-        return [(self._y(value), _short(value)) for value in _ticks(self.y_most)]
+        return [(self._y(value), _short(value)) for value in _ticks(self.y_least, self.y_most)]
 
     def _x(self, value: float) -> float:
-        return round(LEFT + WIDTH * min(1, max(0, value / self.x_most)), 1)
+        return round(LEFT + WIDTH * min(1, max(0, (value - self.x_least) / (self.x_most - self.x_least))), 1)
 
     def _y(self, value: float) -> float:
-        return round(TOP + HEIGHT * (1 - min(1, max(0, value / self.y_most))), 1)
+        return round(TOP + HEIGHT * (1 - min(1, max(0, (value - self.y_least) / (self.y_most - self.y_least)))), 1)
 
 
 def most(values: Sequence[float] | NDArray[Any], least: float = 1e-3) -> float:
@@ -77,12 +79,19 @@ def most(values: Sequence[float] | NDArray[Any], least: float = 1e-3) -> float:
     return float(array[np.isfinite(array)].max(initial=least))
 
 
+def span(values: NDArray[Any]) -> tuple[float, float]:
+    """An axis's two ends, a little beyond these values."""
+    low, high = float(values.min()), float(values.max())
+    margin = 0.05 * (high - low) or 0.05 * abs(high) or 1
+    return low - margin, high + margin
+
+
 def _short(value: float) -> str:
-    size, letter = (1e6, "M") if value >= 1e6 else (1e3, "k") if value >= 1e3 else (1, "")
+    size, letter = (1e6, "M") if abs(value) >= 1e6 else (1e3, "k") if abs(value) >= 1e3 else (1, "")
     return f"{value / size:.4g}{letter}"
 
 
-def _ticks(end: float) -> list[float]:
-    power = 10.0 ** math.floor(math.log10(end / 5))
-    step = next(factor * power for factor in (1, 2, 5, 10) if end / (factor * power) <= 5.5)
-    return [number * step for number in range(int(end / step + 1e-6) + 1)]
+def _ticks(start: float, end: float) -> list[float]:
+    power = 10.0 ** math.floor(math.log10((end - start) / 5))
+    step = next(factor * power for factor in (1, 2, 5, 10) if (end - start) / (factor * power) <= 5.5)
+    return [number * step for number in range(math.ceil(start / step), math.floor(end / step + 1e-6) + 1)]

@@ -1,5 +1,6 @@
 """Measures in a clinician's words."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ from imaging.evaluation.intervals import Estimate
 from imaging.evaluation.lesions import COVERED
 
 Summary = Mapping[str, Any]
+OWN_UNITS = ",.*f"  # the star stands for as many decimals as the figure's size calls for
 
 
 class Measure(NamedTuple):
@@ -19,6 +21,18 @@ class Measure(NamedTuple):
 
 
 MEASURES = {
+    "kappa": Measure(
+        "Weighted kappa", "Agreement on grades beyond chance: 0 is guessing, 1 is perfect. Two grades off costs four times one."
+    ),
+    "linear_kappa": Measure("Linear-weighted kappa", "The same, where two grades off costs twice as much as one."),
+    "within_one_grade": Measure("Within one grade", "The share of answers that are right or next to it.", ".1%"),
+    "mae": Measure("Mean absolute error", "How far a prediction is from the truth, on average.", OWN_UNITS, False),
+    "rmse": Measure("Root mean squared error", "The same, with more weight on large errors.", OWN_UNITS, False),
+    "bias": Measure("Bias", "The mean of prediction minus truth. Above 0 the model says too much.", f"+{OWN_UNITS}", None),
+    "lower_limit": Measure("Lower limit of agreement", "About 95% of errors lie between the limits.", f"+{OWN_UNITS}", None),
+    "upper_limit": Measure("Upper limit of agreement", "Bias plus 1.96 standard deviations.", f"+{OWN_UNITS}", None),
+    "r2": Measure("R²", "The share of the variance that is explained. Always giving the mean scores 0."),
+    "correlation": Measure("Correlation", "Pearson's r between prediction and truth. It does not see a bias."),
     "auc": Measure("ROC AUC", "How often a true case scores above another case. 0.5 is guessing, 1 is perfect."),
     "average_precision": Measure("Average precision", "PPV averaged over thresholds. Guessing gives the prevalence."),
     "sensitivity": Measure("Sensitivity", "Of the true cases, the share that the model finds.", ".1%"),
@@ -51,7 +65,12 @@ MEASURES = {
 
 
 def main_measure(summary: Summary) -> str:
-    return "auc" if "auc" in summary else "dice"
+    return next(measure for measure in ("auc", "mae", "dice") if measure in summary)
+
+
+def unit_of(summary: Summary) -> str:
+    """What one case is: an image, a study or a row."""
+    return str(summary.get("unit", "image"))
 
 
 def size_scale(unit: str) -> tuple[str, float]:
@@ -76,6 +95,7 @@ def figure(measure: str, found: Estimate, summary: Summary | None = None, signed
     style = "+" * signed + MEASURES[measure].style.removeprefix("+" * signed)
     each = size_scale(summary["size_unit"])[1] if summary and measure.endswith("volume_error") else 1
     style = style.replace(".2f", ".0f") if abs(found["value"]) >= 100 * each else style
+    style = style.replace("*", str(decimals(max(abs(found["low"] or 0), abs(found["high"] or 0)))))
     value, low, high = (format((end or 0) / each, style) for end in (found["value"], found["low"], found["high"]))
     return value, f"{low} to {high}"
 
@@ -85,5 +105,14 @@ def in_words(measure: str, found: Estimate, signed: bool = False) -> str:
     return f"{value} (95% interval {interval})" if interval else value
 
 
+def decimals(size: float) -> int:
+    """For three significant digits."""
+    return min(12, max(0, 2 - math.floor(math.log10(size or 1))))
+
+
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun if count == 1 else plural(noun)}"
+
+
+def plural(noun: str) -> str:
+    return f"{noun[:-1]}ies" if noun.endswith("dy") else f"{noun}s"

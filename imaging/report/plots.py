@@ -5,17 +5,21 @@ import numpy as np
 from imaging.evaluation.classification import Classified, reliability
 from imaging.evaluation.lesions import detection_curve
 from imaging.evaluation.ranking import tallies
+from imaging.evaluation.regression import LIMITS, Regressed
 from imaging.evaluation.segmentation import Segmented
+from imaging.evaluation.subgroups import AnyResults
 from imaging.evaluation.tsne import MOST_CASES, tsne
 from imaging.report.assessment import Assessment
-from imaging.report.figures import INKS, Plot, most
-from imaging.report.measures import size_scale
+from imaging.report.figures import INKS, Plot, most, span
+from imaging.report.measures import decimals, plural, size_scale, unit_of
 
 _FEWEST_TO_MAP = 8
 _POOR_DICE = 0.5
 
 
-def result_plots(results: Classified | Segmented) -> list[Plot]:
+def result_plots(results: AnyResults) -> list[Plot]:
+    if isinstance(results, Regressed):
+        return [plot for place in range(len(results.names)) for plot in _of_number(results, place)]
     return _of_classifier(results) if isinstance(results, Classified) else _of_segmenter(results)
 
 
@@ -52,6 +56,37 @@ def _of_classifier(results: Classified) -> list[Plot]:
         bins = reliability(positive, results.chances[known, place], int(np.clip(len(positive) // 15, 3, 10)))
         calibration.add(place, name, *np.array(bins).T, dots=True)
     return [roc, precision, calibration]
+
+
+def _of_number(results: Regressed, place: int) -> list[Plot]:
+    name, known = results.names[place], ~np.isnan(results.truth[:, place])
+    if not known.any():
+        return []
+    truth, values = results.truth[known, place], results.values[known, place]
+    errors, middles = values - truth, (values + truth) / 2
+    bias, reach = errors.mean(), LIMITS * errors.std(ddof=int(len(errors) > 1))
+    drawn = np.random.default_rng(0).permutation(len(truth))[:MOST_CASES]
+    dots = f"{len(drawn)} of the cases, drawn at random" if len(drawn) < len(truth) else "One dot a case"
+    low, high = span(np.r_[truth, values])
+    caption = f"{dots}. On the diagonal the model is right; above it, it says too much."
+    pairs = Plot(f"Predicted and true {name}", caption, "Truth", "Prediction", high, high, True, low, low)
+    pairs.add(0, "", truth[drawn], values[drawn], line=False, dots=True)
+
+    (left, right), (low, high) = span(middles), span(np.r_[errors, bias - reach, bias + reach])
+    caption = "A slope or a funnel shows that the error depends on the size of the value."
+    titles = "Mean of prediction and truth", "Prediction minus truth"
+    agreement = Plot(f"Bland-Altman plot of {name}", caption, *titles, right, high, False, left, low)
+    agreement.add(0, "", middles[drawn], errors[drawn], line=False, dots=True)
+    style = f"+,.{decimals(abs(bias) + reach)}f"
+    agreement.add(1, f"bias {bias:{style}}", [left, right], [bias] * 2)
+    agreement.add(9, f"limits of agreement {bias - reach:{style}} to {bias + reach:{style}}", [left, right], [bias - reach] * 2)
+    agreement.add(9, "", [left, right], [bias + reach] * 2)
+
+    sizes = np.sort(np.abs(errors))
+    caption = "The share of cases whose error is no larger. Top left is perfect."
+    within = Plot(f"Error in {name}", caption, "Absolute error", "Share of cases", most(sizes, 1e-9))
+    within.add(0, "", np.r_[0, sizes], np.linspace(0, 1, len(sizes) + 1))
+    return [pairs, agreement, within]
 
 
 def _of_segmenter(results: Segmented) -> list[Plot]:
@@ -111,13 +146,18 @@ def case_map(assessment: Assessment) -> Plot | None:
             [*results.names, "no finding"],
             "Colour is the true class. Hollow dots are the model's mistakes.",
         )
+    elif isinstance(results, Regressed):
+        poor, groups = results.shortfall() > 1, np.nan_to_num(results.truth[:, 0]).argsort().argsort() * 3 // count
+        names = [f"{third} third of {results.names[0]}" for third in ("lowest", "middle", "highest")]
+        legend = "Hollow dots are off by more than the true values' standard deviation."
     else:
         poor = results.shortfall() > 1 - _POOR_DICE
         groups, names = poor.astype(int), [f"Dice {_POOR_DICE} or more", f"Dice below {_POOR_DICE}"]
         legend = "Poor cases that lie together point to a kind of image that the model fails on."
     alike = "the network finds alike" if assessment.by_network else "look alike"
     shown = f"{len(chosen)} of the cases, drawn at random" if count > len(chosen) else "One dot a case"
-    plot = Plot("t-SNE", f"{shown}. Images that {alike} lie close; the axes mean nothing. {legend}")
+    cases = plural(unit_of(assessment.summary)).capitalize()
+    plot = Plot("t-SNE", f"{shown}. {cases} that {alike} lie close; the axes mean nothing. {legend}")
     for group in np.unique(groups[chosen]).tolist():
         for hollow in (False, True):
             x, y = points[(groups[chosen] == group) & (poor[chosen] == hollow)].T

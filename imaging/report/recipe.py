@@ -83,6 +83,12 @@ def _tiles(record: Record) -> Iterator[str]:
 
 
 def _classes(record: Record) -> Iterator[str]:
+    if record.labels.numeric:
+        yield (
+            f"Run the network; its outputs follow `labels.names`. Multiply them by {list(record.labels.spread)} and "
+            f"add {list(record.labels.centre)} for the numbers in their own units."
+        )
+        return
     exclusive, calibration = record.labels.exclusive, record.calibrated
     yield (
         f"Run the network; its outputs follow `labels.names`. Multiply them by {list(calibration.scales)} "

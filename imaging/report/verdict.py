@@ -6,7 +6,8 @@ from typing import NamedTuple
 from imaging.core.errors import listing
 from imaging.data.overlap import CLEAR, OVERLAPS
 from imaging.inference.folder import Record
-from imaging.report.measures import MEASURES, Summary, counted, in_words, main_measure, title
+from imaging.inference.table_model import TableRecord
+from imaging.report.measures import MEASURES, Summary, counted, decimals, figure, in_words, main_measure, plural, title, unit_of
 from imaging.report.tables import better
 
 _FEW_PATIENTS = 30
@@ -14,8 +15,9 @@ _MISCALIBRATED = 0.1  # a calibration error that is surely larger is warned of
 _SCALES = {
     "auc": "An AUC of 0.5 is guessing, and 1 is perfect.",
     "dice": "Dice is the overlap with the true outline, from 0 (none) to 1 (perfect).",
+    "mae": "That is in the units of the target column.",
 }
-_CLEAR = "This set does not overlap the images or the patients that the model was fitted on."
+_CLEAR = "This set does not overlap the {} or the patients that the model was fitted on."
 
 
 class Verdict(NamedTuple):
@@ -31,17 +33,15 @@ class Verdict(NamedTuple):
         return "bad" if self.alarms else "warn" if self.warnings else "plain"
 
 
-def verdict(name: str, summary: Summary, record: Record) -> Verdict:
-    findings, warnings = list(_findings(name, summary, record)), list(_warnings(summary))
+def verdict(name: str, summary: Summary, record: Record | TableRecord) -> Verdict:
+    findings, warnings = list(_findings(name, summary)), list(_warnings(summary))
     return Verdict(summary["alarms"], findings, warnings, list(_notes(name, summary, record)))
 
 
 def in_short(name: str, summary: Summary) -> str:
     """For a terminal."""
-    clear = [_CLEAR] if summary.get("overlap", {}).get("status") == CLEAR else []
-    return "\n".join(
-        [_headline(name, summary), *_comparison(summary), *clear, *(f"Note: {line}" for line in _warnings(summary))]
-    )
+    notes = (f"Note: {line}" for line in _warnings(summary))
+    return "\n".join([_headline(name, summary), *_grades(summary), *_comparison(summary), *_clear(summary), *notes])
 
 
 def _headline(name: str, summary: Summary) -> str:
@@ -50,20 +50,39 @@ def _headline(name: str, summary: Summary) -> str:
     positive, several = summary.get("positive"), len(summary["per_image"]["classes"])
     about = f" for {positive}" if positive else f", the mean of {several} labels," if several > 1 else ""
     patients = f" from {counted(summary['patients'], 'patient')}" if summary["patients_known"] else ""
-    return f"{MEASURES[measure].title} {score}{about} on {counted(summary['cases'], f'{name} image')}{patients}."
+    cases = counted(summary["cases"], f"{name} {unit_of(summary)}")
+    return f"{MEASURES[measure].title} {score}{about} on {cases}{patients}."
 
 
-def _findings(name: str, summary: Summary, record: Record) -> Iterator[str]:
+def _grades(summary: Summary) -> Iterator[str]:
+    if "kappa" in summary:
+        kappa = in_words("kappa", summary["per_image"]["overall"]["kappa"])
+        yield f"Quadratic-weighted kappa {kappa}, over the grades {listing(summary['per_image']['classes'])}."
+
+
+def _clear(summary: Summary) -> Iterator[str]:
+    if summary.get("overlap", {}).get("status") == CLEAR:
+        yield _CLEAR.format(plural(unit_of(summary)))
+
+
+def _findings(name: str, summary: Summary) -> Iterator[str]:
     yield _headline(name, summary)
     tables = summary["per_image"]
     overall = tables["overall"]
     yield _SCALES[main_measure(summary)]
-    if positive := summary.get("positive"):
+    yield from _grades(summary)
+    if "mae" in summary:
+        guess = summary["mae_of_guessing"]
+        yield f"Always giving these cases' median would be off by {guess:,.{decimals(guess)}f}."
+        for number, own in tables["classes"].items():
+            low, high = (figure(limit, own[limit])[0] for limit in ("lower_limit", "upper_limit"))
+            yield f"For {number}, the bias is {in_words('bias', own['bias'])}, and about 95% of errors lie from {low} to {high}."
+    elif positive := summary.get("positive"):
         found, missed, false, cleared = tables["counts"][positive].values()
         yield (
-            f"The model found {found:,} of {counted(found + missed, 'image')} with {positive}, a sensitivity of "
-            f"{in_words('sensitivity', overall['sensitivity'])}. It rightly cleared {cleared:,} of {false + cleared:,} "
-            f"without, a specificity of {in_words('specificity', overall['specificity'])}."
+            f"The model found {found:,} of {counted(found + missed, unit_of(summary))} with {positive}, a "
+            f"sensitivity of {in_words('sensitivity', overall['sensitivity'])}. It rightly cleared {cleared:,} of "
+            f"{false + cleared:,} without, a specificity of {in_words('specificity', overall['specificity'])}."
         )
     elif "auc" in summary:
         yield f"Its mean sensitivity over the classes is {in_words('sensitivity', overall['sensitivity'])}."
@@ -73,7 +92,7 @@ def _findings(name: str, summary: Summary, record: Record) -> Iterator[str]:
             f"{summary['distance_unit']} of the true one."
         )
     measure = main_measure(summary)
-    if not positive and len(summary["labels"]) > 1:
+    if measure != "mae" and not summary.get("positive") and len(summary["labels"]) > 1:
         weakest = min(summary["labels"], key=summary["labels"].get)
         score = in_words(measure, tables["classes"][weakest][measure])
         yield f"Its weakest label is '{weakest}': {title(measure, summary)} {score}."
@@ -81,6 +100,10 @@ def _findings(name: str, summary: Summary, record: Record) -> Iterator[str]:
 
 
 def _comparison(summary: Summary) -> Iterator[str]:
+    if "comparison" in summary:
+        measure = main_measure(summary)
+        scores = (f"{one['model']} {figure(measure, one['measures'][measure])[0]}" for one in summary["comparison"])
+        yield f"{title(measure, summary)} on the same cases: {', '.join(scores)}."
     if "against" in summary:
         measure = main_measure(summary)
         gap = summary["against"]["difference"][measure]
@@ -92,7 +115,8 @@ def _comparison(summary: Summary) -> Iterator[str]:
 
 def _warnings(summary: Summary) -> Iterator[str]:
     if "overlap" in summary and summary["overlap"]["status"] != CLEAR:
-        yield _overlap(summary["overlap"])
+        yield _overlap(summary["overlap"], "row" if unit_of(summary) == "row" else "image")
+    yield from summary.get("called_out", ())
     if summary.get("drift", {}).get("drifted"):
         yield summary["drift"]["message"]
     error = summary["per_image"]["overall"].get("calibration_error")
@@ -105,9 +129,10 @@ def _warnings(summary: Summary) -> Iterator[str]:
         if worse := [group["group"] for group in groups if group["flagged"]]:
             yield f"The model does clearly worse where {factor} is {listing(worse)}."
     if not summary["patients_known"]:
+        one, many = unit_of(summary), plural(unit_of(summary))
         yield (
-            "It is not known which images belong to the same patient, so each image counts as a patient of its own. "
-            "If patients have several images, scores may be too high and intervals too narrow."
+            f"It is not known which {many} belong to the same patient, so each {one} counts as a patient of its own. "
+            f"If patients have several {many}, scores may be too high and intervals too narrow."
         )
     if summary["patients"] < _FEW_PATIENTS:
         yield f"With only {counted(summary['patients'], 'patient')}, go by the intervals more than by the scores."
@@ -115,17 +140,22 @@ def _warnings(summary: Summary) -> Iterator[str]:
         yield f"{counted(summary['failed'], 'case')} could not be scored. The scores leave them out."
 
 
-def _notes(name: str, summary: Summary, record: Record) -> Iterator[str]:
-    if summary.get("overlap", {}).get("status") == CLEAR:
-        yield _CLEAR
+def _notes(name: str, summary: Summary, record: Record | TableRecord) -> Iterator[str]:
+    cases, of_table = plural(unit_of(summary)), isinstance(record, TableRecord)
+    yield from _clear(summary)
     if summary.get("folds_by") == "site":
-        yield "Each site was scored by a network that was trained on the other sites only."
+        yield f"Each site was scored by a {'model' if of_table else 'network'} that was trained on the other sites only."
     elif name == "validation":
         yield (
-            "These images were held back from training but come from the same source. Scores elsewhere are usually "
-            "lower: test on another hospital's images with 'imaging evaluate'."
+            f"These {cases} were held back from training but come from the same source. Scores elsewhere are usually "
+            f"lower: test on another hospital's {cases} with 'imaging evaluate'."
         )
-    if folds := summary.get("folds"):
+    if (folds := summary.get("folds")) and of_table:
+        yield (
+            f"Each of the {len(folds)} folds was scored by a model that was chosen and fitted without it. The saved "
+            "model was then made in the same way from all of them, and only new cases can measure that."
+        )
+    elif folds:
         yield (
             f"These scores describe single folds: each case was scored by the one network of {len(folds)} that had not "
             "seen it. The saved model averages all of them, and only new cases can measure that."
@@ -137,12 +167,12 @@ def _notes(name: str, summary: Summary, record: Record) -> Iterator[str]:
         yield "Each patient was scored with a calibration and threshold that were fitted on other patients."
 
 
-def _overlap(overlap: Summary) -> str:
+def _overlap(overlap: Summary, unit: str) -> str:
     if overlap["status"] == OVERLAPS:
         fate = f"{counted(overlap['left_out'], 'such case')} left out of the scores" if overlap["left_out"] else ""
         return (
-            f"This set overlaps the data that the model was fitted on. Same or copied images: {overlap['same_image']}. "
-            f"Images with a patient ID that it has seen: {overlap['same_patient']}."
+            f"This set overlaps the data that the model was fitted on. Same or copied {unit}s: "
+            f"{overlap['same_image']}. {unit.capitalize()}s with a patient ID that it has seen: {overlap['same_patient']}."
             + (
                 f" With {fate}, the rest is new. If IDs only happen to match, pass --set seen_cases=keep."
                 if fate
@@ -151,7 +181,13 @@ def _overlap(overlap: Summary) -> str:
         )
     if overlap["images"] == CLEAR:
         return (
-            "No image repeats a training image. Overlap of patients could not be checked: one side has no patient IDs."
+            f"No {unit} repeats a training {unit}. Overlap of patients could not be checked: one side has no "
+            "patient IDs."
+        )
+    if unit == "row":
+        return (
+            "Overlap with the training rows could not be checked: the model came without its run folder, or its "
+            "columns are too few to tell one row from another."
         )
     return (
         "Overlap with the training data could not be checked: the model, or the one that it started from, came "

@@ -14,6 +14,7 @@ from imaging.core.threads import thread_map
 from imaging.data import IGNORE, Case, load_image
 from imaging.evaluation.classification import Classified
 from imaging.evaluation.masks import Agreement
+from imaging.evaluation.regression import Regressed
 from imaging.evaluation.segmentation import shortfall
 from imaging.inference.predictions import MaskPrediction
 from imaging.report.drawing import SIDE, Tile, picture, tint, viewing_axis
@@ -23,26 +24,39 @@ SHOWN = 8
 _TRUE, _PREDICTED = "#3ddc84", "#ff4fa3"
 
 
-def worst_classified(cases: Sequence[Case], results: Classified, modality: Modality | None) -> list[Tile]:
-    """The cases whose probabilities are furthest from the truth. A volume is shown by its middle slice."""
+def worst_first(results: Classified | Regressed) -> list[int]:
+    badness = results.shortfall()
+    if isinstance(results, Classified):
+        badness = badness + ((results.calls != results.truth) & ~np.isnan(results.truth)).any(axis=1)
+    return list(np.argsort(-badness, kind="stable").tolist())
+
+
+def outcome(results: Classified | Regressed, row: int) -> str:
+    """The truth about one case, and what the model said."""
+    truth = results.truth[row]
+    if isinstance(results, Regressed):
+        numbers = zip(results.names, truth, results.values[row], strict=True)
+        return " ".join(f"{name}: truth {true:g}, model {value:.4g}." for name, true, value in numbers)
+    calls, chances = results.calls[row], results.chances[row]
+    true, called = (", ".join(compress(results.names, marks)) or "no finding" for marks in (truth == 1, calls))
+    place = max(results.shown, key=lambda place: np.nan_to_num(abs(chances[place] - truth[place])))
+    return (
+        f"{'Right' if true == called else 'Wrong'}. Truth: {true}. Model: {called}. "
+        f"Probability of {results.names[place]}: {chances[place]:.0%}."
+    )
+
+
+def worst_pictures(cases: Sequence[Case], results: Classified | Regressed, modality: Modality | None) -> list[Tile]:
+    """The cases whose answers are furthest from the truth. A volume is shown by its middle slice."""
 
     def tile(row: int) -> Tile | None:
-        truth, calls, chances = results.truth[row], results.calls[row], results.chances[row]
-        true, called = (", ".join(compress(results.names, marks)) or "no finding" for marks in (truth == 1, calls))
-        place = max(results.shown, key=lambda place: np.nan_to_num(abs(chances[place] - truth[place])))
-        caption = (
-            f"{'Right' if true == called else 'Wrong'}. Truth: {true}. Model: {called}. "
-            f"Probability of {results.names[place]}: {chances[place]:.0%}."
-        )
         with suppress(InputError):  # the file has changed since it was scored
             image = load_image(cases[row], window=modality is not Modality.CT, at_least=SIDE)
             canvas, _ = picture(image, np.zeros((0, *image.shape), np.uint8), modality)
-            return Tile(cases[row].id, embedded(canvas), caption, [])
+            return Tile(cases[row].id, embedded(canvas), outcome(results, row), [])
         return None
 
-    wrong = ((results.calls != results.truth) & ~np.isnan(results.truth)).any(axis=1)
-    rows = np.argsort(-(results.shortfall() + wrong), kind="stable")[:SHOWN].tolist()
-    return list(filter(None, thread_map(tile, rows, threads=2)))
+    return list(filter(None, thread_map(tile, worst_first(results)[:SHOWN], threads=2)))
 
 
 class WorstOutlines:
