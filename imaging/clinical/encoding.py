@@ -29,12 +29,16 @@ _STRAIGHT = 4  # standard deviations, beyond which a number grows only by its lo
 
 @dataclass(frozen=True)
 class Chosen:
-    """The columns to learn from. `notes` call out those that should not be, and `left_out` gives the reasons."""
+    """The columns to learn from. `notes` call out those that should not be, and `left_out` gives the reasons.
+
+    `alarms` are the notes about columns that are used all the same.
+    """
 
     features: tuple[str, ...]
     text: str | None = None
     notes: tuple[str, ...] = ()
     left_out: Mapping[str, str] = field(default_factory=dict)
+    alarms: tuple[str, ...] = ()
 
 
 class Feature(Schema):

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from imaging.core.errors import InputError, suggestion
 from imaging.core.files import from_cell
+from imaging.data.arff import arff_rows
 from imaging.data.tree import WORKBOOKS, without_extension
 from imaging.data.words import MASK_WORDS, bare, fold, words
 
@@ -18,8 +19,10 @@ if TYPE_CHECKING:
     from pandas import DataFrame
     from python_calamine import CalamineSheet
 
+BARE_TABLES = (".arff", ".data")  # these never name images
 _SAMPLE = 60  # rows that decide the separator and the header
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
+_DATUM = re.compile(r"[<>]?[+-]?(\d+[.,]?\d*|\.\d+)(e[+-]?\d+)?|\?|na|nan|n/a|", re.IGNORECASE)
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f"))
 
 
@@ -35,6 +38,11 @@ class Table:
 
     def cells(self, column: str) -> list[str]:
         return [row[column] for row in self.rows]
+
+    @property
+    def positional(self) -> bool:
+        """Whether the columns go by their positions, for lack of a header."""
+        return all(column.isdecimal() for column in self.columns)
 
     def where(self, index: int) -> str:
         return f"{self.name}, line {self.lines[index]}"
@@ -78,13 +86,18 @@ def is_mask_column(table: Table, column: str) -> bool:
     return any(without_extension(cell) != cell or (column == "mask" and cell.count("/") > 1) for cell in cells)
 
 
-def read_tables(path: Path, name: str | None = None) -> list[Table]:
-    """The table in a text file, or one for each sheet of a workbook that holds any."""
+def read_tables(path: Path, name: str | None = None, *, header_optional: bool = False) -> list[Table]:
+    """The table in a text file, or one for each sheet of a workbook that holds any.
+
+    If `header_optional`, a first row that looks like the others is data, and the columns are named by position.
+    """
     name = name or str(path)
     try:
         sheets = _sheets(path, name) if path.suffix.lower() in WORKBOOKS else {name: _text_rows(path, name)}
     except OSError as error:
         raise InputError(f"{name}: the table cannot be opened ({error.strerror or error}). Check the path.") from None
+    if header_optional:
+        sheets = {title: _headed(rows) for title, rows in sheets.items()}
     return [replace(table, path=path) for title, rows in sheets.items() if (table := _shape(title, rows))]
 
 
@@ -144,8 +157,10 @@ def _text_rows(path: Path, name: str) -> list[tuple[int, list[str]]]:
     text = read_text(path, name)
     if "\0" in text:
         raise InputError(f"{name} is not UTF-8 text. Save it again as 'CSV UTF-8' or as .xlsx.")
+    if path.suffix.lower() == ".arff":
+        return [(line, [_cell(cell) for cell in row]) for line, row in arff_rows(text, name)]
     csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))  # run-length cells are long
-    separator = max("\t;,", key=lambda candidate: _regularity(text, candidate))
+    separator = max("\t;," + " " * (path.suffix.lower() in BARE_TABLES), key=lambda candidate: _regularity(text, candidate))
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     rows = [(reader.line_num, [_cell(cell) for cell in row]) for row in reader]
     if rows and text.count('"') % 2 and any("\n" in cell for cell in rows[-1][1]):
@@ -168,12 +183,42 @@ def _decimal_points(rows: list[list[str]]) -> None:
         row[:] = [cell.replace(",", ".") if "," in cell and _NUMBER.fullmatch(cell) else cell for cell in row]
 
 
+def _headed(numbered: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
+    """With a header of positions on line 0, if every cell of the first row could be one of its column's."""
+    rows = [row for _, row in numbered[:5000] if any(row)]
+    if not rows or not numbered[0][0]:
+        return numbered
+    width = Counter(map(len, rows)).most_common(1)[0][0]
+    first, below = rows[0], [row for row in rows[1:] if len(row) == width]
+    counts = any(first[:3] == [str(start + place) for place in range(3)] for start in (0, 1)) and all(
+        cell == str(int(first[0]) + place) for place, cell in enumerate(first[:-1])
+    )
+    votes = [_is_datum(cell, [row[place] for row in below]) for place, cell in enumerate(first[:width])]
+    if counts or len(first) < width or False in votes or True not in votes:
+        return numbered
+    return [(0, [str(place + 1) for place in range(width)]), *numbered]
+
+
+def _is_datum(cell: str, below: list[str]) -> bool | None:
+    """None where the column cannot tell: free text, ids, or categories of which some are rare."""
+    filled = Counter(map(fold, filter(None, below)))
+    if _DATUM.fullmatch(cell) or fold(cell) in filled:
+        return True if cell else None
+    numbers = sum(count for value, count in filled.items() if _DATUM.fullmatch(value))
+    if 2 * numbers > filled.total() or (filled and min(filled.values()) > 1):
+        return False
+    return True if len(cell.split()) > 8 else None
+
+
 def _shape(name: str, numbered: list[tuple[int, list[str]]]) -> Table | None:
-    """Find the header below any title, and drop empty rows, empty columns and repeats of the header."""
+    """Find the header below any title, and drop empty rows, empty columns and repeats of the header.
+
+    A row on line 0 is known to be the header.
+    """
     numbered = [(line, row) for line, row in numbered if any(row)]
     if not numbered:
         return None
-    start = _header_row([row for _, row in numbered[:_SAMPLE]])
+    start = _header_row([row for _, row in numbered[:_SAMPLE]]) if numbered[0][0] else 0
     header, body = numbered[start][1], numbered[start + 1 :]
     for line, row in body:
         if any(row[len(header) :]):
@@ -181,7 +226,7 @@ def _shape(name: str, numbered: list[tuple[int, list[str]]]) -> Table | None:
                 f"{name}, line {line}: {len(row)} cells stand under {len(header)} column names. "
                 "Put quotation marks around cells that hold the separator."
             )
-    body = [(line, row + [""] * (len(header) - len(row))) for line, row in body if row != header]
+    body = [(line, row + [""] * (len(header) - len(row))) for line, row in body if row != header or not numbered[0][0]]
     used = [place for place, title in enumerate(header) if title or any(row[place] for _, row in body)]
     columns = _names([header[place] for place in used])
     rows = tuple({column: row[place] for column, place in zip(columns, used, strict=True)} for _, row in body)

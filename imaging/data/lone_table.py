@@ -1,0 +1,89 @@
+"""A table that names no images, and is the data by itself."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from imaging.core.errors import InputError, listing
+from imaging.data.discovery import Data, discover
+from imaging.data.listed import image_columns
+from imaging.data.options import DataOptions
+from imaging.data.problems import Log
+from imaging.data.tables import BARE_TABLES, Table, find_column, from_frame, read_tables
+from imaging.data.tree import TABLES, Tree, walk, without_extension
+from imaging.io import is_dicom
+
+NO_IMAGES = "none"
+_ENDINGS = (*TABLES, *BARE_TABLES)
+
+
+def find_table(data: Data, options: DataOptions, cache: Path | None) -> Table | None:
+    """The table, if `data` is one or holds one and there are no images to go with it, or `--images none` says so."""
+    if options.images == NO_IMAGES:
+        return read_table(data, options)
+    if options.images or options.masks:
+        return None
+    path = Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
+    if path and path.suffix.lower() in BARE_TABLES:
+        return read_table(data, options)
+    if not (options.features or options.text) or (path and not (path.is_dir() or path.suffix.lower() in TABLES)):
+        return None
+    if path and path.is_dir() and _holds_images(walk(path)):
+        return None
+    table = read_table(data, options)
+    root = table.path.parent if table.path else Path.cwd()
+    if image_columns(table, root) or _names_files(table):
+        return None
+    if not (path and path.is_dir()) and _holds_images(walk(root)):
+        with suppress(InputError):
+            discover(data, options, Log(), cache=cache)
+            return None
+    return table
+
+
+def read_table(data: Data, options: DataOptions, wanted: tuple[str, ...] = ()) -> Table:
+    """From a file, a DataFrame, or a folder with one table. Of several sheets, the one with the `wanted` columns."""
+    if not isinstance(data, str | os.PathLike):
+        name, tables = "The DataFrame", [from_frame(data)]
+    else:
+        path = Path(data).expanduser()
+        path = _table_in(path, options) if path.is_dir() else path
+        if not path.exists():
+            raise InputError(f"{path}: there is no such file or folder. Check the path.")
+        if without_extension(path.name) != path.name:
+            raise InputError(f"{path}: this is an image, and a table is needed. Give a CSV, Excel or ARFF file.")
+        name, tables = str(path), read_tables(path, path.name, header_optional=True)
+    if not any(table.rows for table in tables):
+        raise InputError(f"{name}: the table has no rows. Add one for each case.")
+    wanted = (*wanted, *options.target, *options.features, *filter(None, [options.text]))
+    fits = [sum(bool(find_column(table.columns, column)) for column in wanted) for table in tables]
+    best = [table for table, fit in zip(tables, fits, strict=True) if fit == max(fits) and table.rows]
+    if len(best) > 1 and max(fits):
+        raise InputError(f"{listing(table.name for table in best)} all hold such columns. Save one sheet by itself.")
+    return max(best or tables, key=lambda table: len(table.rows))
+
+
+def _table_in(folder: Path, options: DataOptions) -> Path:
+    if options.table:
+        return options.table if options.table.is_file() else folder / options.table
+    tree = walk(folder)
+    names = sorted(name for name in (*tree.tables, *tree.dicoms) if name.lower().endswith(_ENDINGS))
+    if len(names) != 1:
+        held = f"several tables ({listing(names, 4)})" if names else "no table"
+        raise InputError(f"{folder}: this folder holds {held}. Give the file of the table to use.")
+    return folder / names[0]
+
+
+def _holds_images(tree: Tree) -> bool:
+    def opens(name: str) -> bool:
+        with suppress(OSError, InputError):
+            return is_dicom(tree.root / name)
+        return False
+
+    return bool(tree.images) or any(map(opens, tree.dicoms))
+
+
+def _names_files(table: Table) -> bool:
+    """Even if they are missing: to learn without the images that the user expects would be a wrong result."""
+    rows = table.rows[:20]
+    return any(2 * sum(without_extension(row[name]) != row[name] for row in rows) > len(rows) for name in table.columns)
