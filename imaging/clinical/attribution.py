@@ -16,14 +16,15 @@ _ROWS_AT_ONCE = 8192
 
 
 def permutation_importance(
-    score: Score, matrix: Matrix, blocks: Blocks, measure: Callable[[Floats], float]
+    score: Score, matrix: Matrix, blocks: Blocks, measure: Callable[[Floats], float], folds: int = 1
 ) -> list[dict[str, Any]]:
     """How far a measure, of which more is better, falls when one column is shuffled between the rows.
 
-    The largest `loss` comes first. `spread` is its standard deviation between shuffles.
+    The largest `loss` comes first. `spread` is its standard deviation between shuffles. `folds` such calls
+    share the work of one.
     """
     random, whole = np.random.default_rng(0), measure(score(matrix))
-    repeats, found = int(np.clip(_ROWS_SCORED // (len(matrix) * len(blocks)), 2, 5)), list[dict[str, Any]]()
+    repeats, found = int(np.clip(_ROWS_SCORED // (len(matrix) * len(blocks) * folds), 2, 5)), list[dict[str, Any]]()
     for column, block in blocks.items() if np.isfinite(whole) else ():
         shuffled, losses = matrix.copy(), []
         for _ in range(repeats):

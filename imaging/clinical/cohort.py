@@ -108,7 +108,9 @@ def gather_rows(table: Table, options: DataOptions, log: Log, seed: int) -> Tabl
         raise InputError(f"Column '{label}' is the label, so it cannot be learnt from. Take it out of the options.")
 
     whole = _sample(work)
-    _find_copies(work, whole, [*named, *further], text, [name for name in table.columns if name not in {*reserved, text}])
+    _find_copies(
+        work, whole, [*named, *further], text, [name for name in table.columns if name not in {*reserved, text}]
+    )
     whole = replace(whole, groups=_groups(whole, work.copies))
     split_cases(work, seed)
     work.split_source = work.split_source.replace(" images held", " rows held")

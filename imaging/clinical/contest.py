@@ -23,7 +23,7 @@ from imaging.clinical.winner import ClinicalPlan, Winner, calibrated
 from imaging.core.errors import InputError
 from imaging.evaluation.calibration import Calibration, Calibrator, as_probabilities
 from imaging.evaluation.comparison import Answer
-from imaging.evaluation.intervals import Codes, Floats, deal
+from imaging.evaluation.intervals import Codes, Flags, Floats, deal
 
 CHOSEN = "Chosen model"
 _INNER_FOLDS = 4
@@ -37,7 +37,7 @@ _MOST_CELLS = 4 * 10**7  # of the matrix that a classical model learns from
 class Contest:
     """`panel` has every model that there was time for, and `calibrations` are by the names that are averaged.
 
-    `held_out` are the winner's values for the training rows from the inner folds, and NaN for rows that none held out.
+    `held_out` are the winner's scores for the training rows from the inner folds, and NaN for rows that none held out.
     `neighbours` are the training rows in the kNN head's order. `steps` are those that the CNN took.
     """
 
@@ -55,7 +55,10 @@ class Contest:
             matrix = self.panel.reader.encode(rows)
             scores = {name: self.panel.only([name]).scores(matrix) for name in self.panel.heads}
         teams = {CHOSEN: self.winner.spec.models} | {title(name, self.goal): (name,) for name in scores}
-        return {key: calibrated(_mean(scores, team), self.calibrations.get(team), self.goal.kind) for key, team in teams.items()}
+        return {
+            key: calibrated(_mean(scores, team), self.calibrations.get(team), self.goal.kind)
+            for key, team in teams.items()
+        }
 
 
 @dataclass
@@ -101,11 +104,12 @@ def hold_contest(
     specificity: float | None = None,
     steps: int | None = None,
     winners: Sequence[str] = (),
-    every_fold: bool = False,
+    first_fold: Flags | None = None,
 ) -> Contest:
     """`patients` are the rows that must stay together. `steps` are the CNN's.
 
-    `winners` settles the contest: they are fitted first, whatever the `seconds`. `every_fold` fills all of `held_out`.
+    `winners` settles the contest: they are fitted first, whatever the `seconds`.
+    `first_fold` marks the rows that make up the first inner fold.
     """
     sheet, random = Sheet.of(rows), np.random.default_rng(seed)
     truth, deadline = np.asarray(truth, float), monotonic() + (math.inf if seconds is None else seconds)
@@ -118,7 +122,7 @@ def hold_contest(
         return _Round(places, reader, reader.encode(sheet.take(places)), truth[places])
 
     with threadpool_limits(1):  # these fits are small, and more threads only get in each other's way
-        final, parts = prepare(np.arange(len(sheet))), _inner_folds(patients, goal.strata(truth), random, every_fold)
+        final, parts = prepare(np.arange(len(sheet))), _inner_folds(patients, goal.strata(truth), random, first_fold)
         inner = [prepare(training) for training, _ in parts]
         matrices = [one.reader.encode(sheet.take(held)) for one, (_, held) in zip(inner, parts, strict=True)]
         scores, longest = dict[str, Floats](), 0.0
@@ -145,10 +149,14 @@ def hold_contest(
         calibrations = {team: fitted for team in teams if (fitted := judge.calibration(_mean(scores, team)))}
     neighbours = final.places if goal.kind == "class" else final.places[~np.isnan(final.truth[:, 0])]
     plan = ClinicalPlan(
-        kind=goal.kind, encoding=final.reader.encoding, models=best, calibration=calibrations.get(best), chosen=not winners
+        kind=goal.kind,
+        encoding=final.reader.encoding,
+        models=best,
+        calibration=calibrations.get(best),
+        chosen=not winners,
     )
     held_out = np.full(truth.shape, np.nan)
-    held_out[held] = calibrated(_mean(scores, best), plan.calibration, goal.kind).values
+    held_out[held] = _mean(scores, best)
     panel = final.panel([name for name in TITLES if name in scores])
     return Contest(goal, panel, Winner(plan, final.panel(best)), calibrations, held_out, neighbours, final.steps)
 
@@ -177,7 +185,9 @@ class _Judge:
         return float(-np.nanmean(self.truth * np.log(chances) + absent))
 
 
-def _inner_folds(patients: Codes, strata: Codes, random: np.random.Generator, every: bool) -> list[tuple[Codes, Codes]]:
+def _inner_folds(
+    patients: Codes, strata: Codes, random: np.random.Generator, first: Flags | None
+) -> list[tuple[Codes, Codes]]:
     """The rows to train on and the rows to hold out, for as many folds as it takes to tell the models apart."""
     if len(np.unique(patients)) < 2 * _INNER_FOLDS:
         raise InputError(
@@ -185,11 +195,11 @@ def _inner_folds(patients: Codes, strata: Codes, random: np.random.Generator, ev
             f"data takes {2 * _INNER_FOLDS}. Add patients, or name the right column with --patient."
         )
     folds, parts = deal(patients, strata, _INNER_FOLDS), list[tuple[Codes, Codes]]()
-    while len(parts) < _INNER_FOLDS and (every or sum(len(held) for _, held in parts) < _ENOUGH_HELD):
-        training, held = (
-            random.permutation(np.flatnonzero(side)) for side in (folds != len(parts), folds == len(parts))
-        )
-        parts.append((training[:_MOST_INNER], held if every else held[:_MOST_HELD]))
+    if first is not None:
+        folds[first], folds[~first] = 0, 1 + deal(patients[~first], strata[~first], _INNER_FOLDS - 1)
+    while len(parts) < _INNER_FOLDS and sum(len(held) for _, held in parts) < _ENOUGH_HELD:
+XX
+        parts.append((training[:_MOST_INNER], held[:_MOST_HELD]))
     return parts
 
 

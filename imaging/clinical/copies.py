@@ -14,12 +14,11 @@ from imaging.clinical.wording import words_of
 from imaging.core.errors import InputError
 from imaging.core.files import atomic
 from imaging.data import Case
-from imaging.data.overlap import Overlap
+from imaging.data.overlap import KEYS, Overlap
 from imaging.data.words import canonical
 
 Hashes = NDArray[np.uint64]
 
-ROW_KEYS = "row-keys.npz"
 _CROWDED = 0.5  # the share of all likely combinations in use, above which rows agree by chance
 _MOST_COPIES = 50
 
@@ -37,7 +36,7 @@ def row_hashes(sheet: Sheet, features: Sequence[str], text: str | None) -> Hashe
 
 
 def copy_keys(sheet: Sheet, features: Sequence[str], text: str | None) -> Hashes:
-    """The rows' hashes, but 0 where rows are alike because there are few ways to differ, not because they are copies."""
+    """The rows' hashes, but 0 where rows are alike only because there are few ways to differ."""
     hashes = row_hashes(sheet, features, text)
     _, first, kinds, sizes = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
     distinct = sheet.take(first)
@@ -61,7 +60,7 @@ class RowKeys:
 
     @classmethod
     def beside(cls, model: Path | None) -> Self:
-        file = model.resolve().parent / ROW_KEYS if model and model.resolve().name == "model" else None
+        file = model.resolve().parent / KEYS if model and model.resolve().name == "model" else None
         if not (file and file.is_file()):
             return cls(np.zeros(1, np.uint64), np.zeros(1, np.uint64))
         try:
@@ -71,7 +70,7 @@ class RowKeys:
             raise InputError(f"{file}: the file is damaged. Copy it again, or delete it to go on unchecked.") from None
 
     def save(self, run: Path) -> None:
-        with atomic(run / ROW_KEYS) as scratch:
+        with atomic(run / KEYS) as scratch:
             np.savez(scratch, rows=self.rows, patients=self.patients)
 
     def overlap(self, rows: Hashes, cases: Sequence[Case]) -> Overlap:
@@ -80,7 +79,9 @@ class RowKeys:
             frozenset(cases[place].id for place in np.flatnonzero(np.isin(theirs, ours[ours > 0])))
             for theirs, ours in ((new.rows, self.rows), (new.patients, self.patients))
         )
-        return Overlap(same_rows, same_patients, bool(self.rows.any()), bool(self.patients.all() and new.patients.all()))
+        return Overlap(
+            same_rows, same_patients, bool(self.rows.any()), bool(self.patients.all() and new.patients.all())
+        )
 
 
 def _hashed(values: Sequence[str] | NDArray[Any]) -> Hashes:

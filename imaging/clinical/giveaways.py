@@ -35,7 +35,9 @@ def find_giveaways(columns: Mapping[str, Column], truth: Floats, goal: Goal) -> 
     for own in [truth] if goal.kind == "class" else np.split(truth, truth.shape[1], axis=1):
         known = ~np.isnan(own).any(axis=1)
         sizes = np.sort(own[known].sum(axis=0) if goal.kind == "class" else [own[known].sum(), (1 - own[known]).sum()])
-        if known.sum() >= _FEWEST_ALONE and (own[known].std() if goal.kind == "number" else sizes[-2] >= _FEWEST_OF_A_CLASS):
+        if known.sum() >= _FEWEST_ALONE and (
+            own[known].std() if goal.kind == "number" else sizes[-2] >= _FEWEST_OF_A_CLASS
+        ):
             kept = {name: Column(one.numbers[known], one.words[known], one.vocabulary) for name, one in columns.items()}
             found += _search(kept, own[known], goal.kind == "number")
     return list(dict.fromkeys(found))
@@ -114,7 +116,9 @@ def _companions(order: list[str], taken: list[str], telling: list[str]) -> Itera
     while beside := [name for name in telling if any(abs(order.index(name) - order.index(one)) == 1 for one in taken)]:
         taken += beside
         telling = [name for name in telling if name not in beside]
-        yield from (Giveaway((name,), f"gives the label away in part: it {reason}, and stands with {sure}") for name in beside)
+        yield from (
+            Giveaway((name,), f"gives the label away in part: it {reason}, and stands with {sure}") for name in beside
+        )
     for name in telling:
         yield Giveaway((name,), f"may give the label away in part: like {sure}, it {reason}", sure=False)
 
@@ -124,19 +128,30 @@ def _formula(numbers: Mapping[str, Floats], truth: Floats, numeric: bool) -> tup
     names = list(numbers)
     for model in _rules(truth, numeric, len(names)) if len(names) > 1 else ():
         fitted = _fitted(model, np.stack(list(numbers.values()), axis=1), truth)
-        use = np.abs(np.atleast_2d(fitted.coef_ if hasattr(fitted, "coef_") else fitted.feature_importances_)).sum(axis=0)
+        use = np.abs(np.atleast_2d(fitted.coef_ if hasattr(fitted, "coef_") else fitted.feature_importances_)).sum(
+            axis=0
+        )
         for count in range(2, 1 + min(_MOST_JOINED, len(names))):
             team = tuple(names[place] for place in np.sort(np.argsort(-use)[:count]))
-            if _left_by(model, np.stack([numbers[name] for name in team], axis=1), truth) <= (_NUMBER if numeric else _MEASUREMENT):
+            if _left_by(model, np.stack([numbers[name] for name in team], axis=1), truth) <= (
+                _NUMBER if numeric else _MEASUREMENT
+            ):
                 return team
     return ()
 
 
 def _is_rule(column: Floats, truth: Floats, numeric: bool) -> bool:
     """Whether cutting a measurement gives the label. One patient may fall between two cuts."""
-    slack = _NUMBER if numeric else max(_MEASUREMENT, min(0.3, 1.1 * min(2, truth.shape[1]) / truth.var(axis=0).sum() / len(truth)))
+    slack = (
+        _NUMBER
+        if numeric
+        else max(_MEASUREMENT, min(0.3, 1.1 * min(2, truth.shape[1]) / truth.var(axis=0).sum() / len(truth)))
+    )
     models = _rules(truth, numeric, 1)
-    return any(_left_by(model, column, truth) <= slack and (numeric or _left_on_itself(model, column, truth) <= _MEASUREMENT) for model in models)
+    return any(
+        _left_by(model, column, truth) <= slack and (numeric or _left_on_itself(model, column, truth) <= _MEASUREMENT)
+        for model in models
+    )
 
 
 def _rules(truth: Floats, numeric: bool, columns: int) -> list[Any]:
@@ -150,7 +165,9 @@ def _rules(truth: Floats, numeric: bool, columns: int) -> list[Any]:
 
 def _left_by(model: Any, matrix: Floats, truth: Floats) -> float:
     first = np.arange(len(truth)) % 2 == 0
-    errors = sum(_errors(_fitted(model, matrix[side], truth[side]), matrix[~side], truth[~side]) for side in (first, ~first))
+    errors = sum(
+        _errors(_fitted(model, matrix[side], truth[side]), matrix[~side], truth[~side]) for side in (first, ~first)
+    )
     return float(errors / truth.var(axis=0).sum() / len(truth))
 
 
@@ -164,11 +181,17 @@ def _fitted(model: Any, matrix: Floats, truth: Floats) -> Any:
     classes = truth.argmax(axis=1) if truth.shape[1] > 1 else truth[:, 0].astype(int)
     every = np.arange(max(2, truth.shape[1]))  # one made-up row a class, in case these rows lack one
     with warnings.catch_warnings(action="ignore"):
-        return model.fit(np.r_[matrix, np.zeros((len(every), matrix.shape[1]))], np.r_[classes, every], np.r_[np.ones(len(classes)), 1e-9 + 0 * every])
+        return model.fit(
+            np.r_[matrix, np.zeros((len(every), matrix.shape[1]))],
+            np.r_[classes, every],
+            np.r_[np.ones(len(classes)), 1e-9 + 0 * every],
+        )
 
 
 def _errors(model: Any, matrix: Floats, truth: Floats) -> float:
-    said = model.predict_proba(matrix)[:, -truth.shape[1] :] if hasattr(model, "predict_proba") else model.predict(matrix)
+    said = (
+        model.predict_proba(matrix)[:, -truth.shape[1] :] if hasattr(model, "predict_proba") else model.predict(matrix)
+    )
     return float(np.square(said.reshape(truth.shape) - truth).sum())
 
 

@@ -98,6 +98,13 @@ class Head(nn.Module):
         cases: Tensor | None = getattr(self.parts[0], "cases", None)
         return cases
 
+    @property
+    def kept_answers(self) -> Tensor:
+        """Of a kNN head: for each kept case its number, or scores of which the highest is its class's."""
+        part = self.parts[0]
+        centre = part.get_buffer("offset") * (1 - part.get_buffer("shares"))
+        return part.get_buffer("answers") @ part.get_buffer("spread") + centre
+
     def forward(self, rows: Tensor) -> Tensor:
         with torch.autocast(rows.device.type, enabled=False):
             return torch.cat([self._scores(some) for some in rows.float().split(_ROWS_AT_ONCE)])

@@ -12,7 +12,7 @@ from imaging.clinical.goal import Goal
 from imaging.clinical.identifiers import why_identifier
 from imaging.clinical.wording import words_of
 from imaging.core.errors import InputError, listing
-from imaging.data.tables import find_column, need_column
+from imaging.data.tables import need_column
 from imaging.data.words import HEALTHY, TARGET_COLUMNS, YES
 from imaging.evaluation.intervals import Codes, Floats
 
@@ -28,11 +28,15 @@ def name_columns(
     """The features that are named, the further ones that `all` brings, and the text. `-NAME` takes one from `all`."""
     text = text and need_column(columns, text, "--text")
     everything = ALL in features
-    barred = [need_column(columns, name[1:], "--features") for name in features if name[0] == "-" and name not in columns]
+    barred = [
+        need_column(columns, name[1:], "--features") for name in features if name[0] == "-" and name not in columns
+    ]
     if barred and not everything:
         raise InputError(f"--features: a leading '-' takes a column out of 'all'. Write all,-{barred[0]}.")
     wanted = [name for name in features if name != ALL and (name[0] != "-" or name in columns)]
-    named = [name for name in dict.fromkeys(need_column(columns, name, "--features") for name in wanted) if name != text]
+    named = [
+        name for name in dict.fromkeys(need_column(columns, name, "--features") for name in wanted) if name != text
+    ]
     further = [name for name in columns if everything and name not in {*named, *barred, *reserved, text}]
     return named, further, text
 
@@ -57,7 +61,9 @@ def choose_columns(
     named, further, text = name_columns(columns, features, text, reserved)
     unused = [name for name in columns if name not in {*named, *further, *reserved, text}]
     looked_at = {*named, *further, *(unused if len(unused) <= _MOST_UNUSED and (named or further) else ())}
-    suspects = list(_suspects(sheet, [name for name in columns if name in looked_at], np.asarray(truth, float), patients, goal))
+    suspects = list(
+        _suspects(sheet, [name for name in columns if name in looked_at], np.asarray(truth, float), patients, goal)
+    )
 
     left_out, notes, alarms = dict[str, str](), [], []
     for suspect in suspects:

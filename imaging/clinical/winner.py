@@ -60,7 +60,11 @@ class ClinicalPlan(Schema):
         if categories := [one.column for one in features if one.categories]:
             yield "categories", listing(categories, 200), "a mark for each; a rare or unseen one counts as missing"
         if text:
-            how = f"pretrained encoder {text.encoder}, frozen" if text.encoder else "word embeddings; TF-IDF for baselines"
+            how = (
+                f"pretrained encoder {text.encoder}, frozen"
+                if text.encoder
+                else "word embeddings; TF-IDF for baselines"
+            )
             yield "text", text.column, how
 
     @model_validator(mode="after")

@@ -160,7 +160,9 @@ def _text_rows(path: Path, name: str) -> list[tuple[int, list[str]]]:
     if path.suffix.lower() == ".arff":
         return [(line, [_cell(cell) for cell in row]) for line, row in arff_rows(text, name)]
     csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))  # run-length cells are long
-    separator = max("\t;," + " " * (path.suffix.lower() in BARE_TABLES), key=lambda candidate: _regularity(text, candidate))
+    separator = max(
+        "\t;," + " " * (path.suffix.lower() in BARE_TABLES), key=lambda candidate: _regularity(text, candidate)
+    )
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     rows = [(reader.line_num, [_cell(cell) for cell in row]) for row in reader]
     if rows and text.count('"') % 2 and any("\n" in cell for cell in rows[-1][1]):

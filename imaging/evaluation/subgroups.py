@@ -53,7 +53,9 @@ def compare_groups(results: Results, resample: Resample, values: Sequence[str]) 
                 "measures": {name: estimate(draws[name]) for name in able},
                 "gaps": {name: estimate(gap) for name, gap in gaps.items()},
                 "flagged": [
-                    name for name, gap in gaps.items() if _is_worse(name, gap[0], others[name][0]) and excludes_zero(estimate(gap, level))
+                    name
+                    for name, gap in gaps.items()
+                    if _is_worse(name, gap[0], others[name][0]) and excludes_zero(estimate(gap, level))
                 ],
                 "too_small": [name for name in able if name not in judged],
             }

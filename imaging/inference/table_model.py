@@ -1,15 +1,13 @@
 """A trained model of a table without images."""
 
-import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
-from pydantic import NonNegativeInt, model_validator
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
@@ -18,49 +16,21 @@ from imaging.clinical.cells import Rows, Sheet
 from imaging.clinical.encoding import Matrix
 from imaging.clinical.winner import ClinicalPlan, Winner, calibrated
 from imaging.core.errors import InputError, listing
-from imaging.core.schema import Schema
 from imaging.data import DataOptions, Labels
 from imaging.data.lone_table import read_table
 from imaging.data.tables import Table, from_frame
 from imaging.evaluation.calibration import decide, uncertainty
 from imaging.evaluation.comparison import Answer
-from imaging.evaluation.familiarity import Familiarity
 from imaging.evaluation.intervals import Floats
-from imaging.inference.folder import RECORD, WEIGHTS, read_record
+from imaging.inference.folder import WEIGHTS
 from imaging.inference.predictions import ClassPrediction, NumberPrediction
+from imaging.inference.table_record import TableRecord
 from imaging.networks.transfer import read_weights
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 RowPrediction = ClassPrediction | NumberPrediction
-
-TABLE_FORMAT = 2
-_OF_TABLES = "table"
-
-
-class TableRecord(Schema):
-    """model.json of a table model. `width` is the number of columns of a training table that had no header."""
-
-    format: int = TABLE_FORMAT
-    input: str = _OF_TABLES
-    plan: ClinicalPlan
-    labels: Labels
-    width: NonNegativeInt = 0
-    familiarity: Familiarity | None = None
-
-    @property
-    def kept(self) -> tuple[str, ...]:
-        return self.plan.kept
-
-    @model_validator(mode="after")
-    def _sizes_agree(self) -> Self:
-        fitted, usual, classes = self.plan.calibration, self.familiarity, len(self.labels.names)
-        if fitted and {len(fitted.scales), len(fitted.shifts), len(fitted.thresholds) or classes} != {classes}:
-            raise ValueError("the calibration does not fit the labels.")
-        if usual and set(map(len, (usual.centre, usual.spread, *usual.directions))) != {self.plan.encoding.feature_width}:
-            raise ValueError("the familiarity does not fit the columns.")
-        return self
 
 
 @dataclass(frozen=True)
@@ -110,13 +80,18 @@ class TableModel:
         columns = tuple(names.get(column, column) for column in table.columns)
         if columns == table.columns:
             return table
-        return replace(table, columns=columns, rows=tuple(dict(zip(columns, row.values(), strict=True)) for row in table.rows))
+        return replace(
+            table, columns=columns, rows=tuple(dict(zip(columns, row.values(), strict=True)) for row in table.rows)
+        )
 
     def encode(self, rows: Rows) -> Tensor:
         return self.network.reader.encode(Sheet.of(rows))
 
     def answer(self, matrix: Tensor | Matrix) -> Answer:
         return calibrated(self.network.scores(matrix), self.plan.calibration, self.plan.kind)
+
+    def values(self, matrix: Matrix) -> Floats:
+        return self.answer(matrix).values
 
     def unfamiliarity(self, matrix: Tensor) -> Floats | None:
         usual = self.record.familiarity
@@ -140,7 +115,7 @@ class TableModel:
         encoding, labels = self.plan.encoding, self.labels
         background = encoding.background() if background is None else background
         with threadpool_limits(1):
-            base, values = shap_values(lambda rows: self.answer(rows).values, row, background, encoding.blocks)
+            base, values = shap_values(self.values, row, background, encoding.blocks)
         place = 0 if labels.numeric else int((base + values.sum(axis=0)).argmax())
         place = labels.names.index(labels.positive) if labels.positive else place
         output = labels.names[place] if labels.numeric else f"p_{labels.names[place]}"
@@ -163,20 +138,13 @@ class TableModel:
                 return dict(zip(table.columns, names, strict=True))
         raise InputError(
             f"{table.name} has {len(table.columns)} columns and no header, and the model learnt from a table of "
-            f"{len(every)}. Give the same columns in the same order; the label ({listing(self.labels.targets)}) may be left out."
+            f"{len(every)}. Give the same columns in the same order; "
+            f"the label ({listing(self.labels.targets)}) may be left out."
         )
 
 
-def holds_table_model(folder: Path) -> bool:
-    try:
-        return bool(json.loads((folder / RECORD).read_bytes())["input"] == _OF_TABLES)
-    except (OSError, ValueError, KeyError, TypeError):
-        return False
-
-
-def load_table_model(folder: Path) -> TableModel:
+def load_table_model(folder: Path, record: TableRecord) -> TableModel:
     """One trial row shows whether the tensors fit each other."""
-    record = read_record(folder, TableRecord, TABLE_FORMAT)
     model = TableModel(record, Winner(record.plan), folder.absolute())
     try:
         model.network.load_state_dict(read_weights(folder / WEIGHTS))
@@ -185,5 +153,7 @@ def load_table_model(folder: Path) -> TableModel:
             raise ValueError("they give no scores for the labels")
     except (RuntimeError, ValueError, IndexError, KeyError, TypeError) as error:
         detail = " ".join(str(error).split())[:300]
-        raise InputError(f"{folder / WEIGHTS}: the weights do not fit the model ({detail}). Copy the model folder again.") from None
+        raise InputError(
+            f"{folder / WEIGHTS}: the weights do not fit the model ({detail}). Copy the model folder again."
+        ) from None
     return model

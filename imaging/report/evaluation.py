@@ -11,7 +11,7 @@ from imaging.data import Cohort
 from imaging.data.problems import Log as Problems
 from imaging.data.screening import apply_labels
 from imaging.inference.folder import Record
-from imaging.inference.table_model import TableRecord
+from imaging.inference.table_record import TableRecord
 from imaging.planning.describe import plan_rows
 from imaging.report.assessment import Assessment
 from imaging.report.learning import Log, learning_plots
@@ -20,14 +20,14 @@ from imaging.report.page import render
 from imaging.report.plots import case_map, result_plots
 from imaging.report.shap import shap_table
 from imaging.report.tables import (
-    importance_table,
-    model_table,
     Cell,
     Table,
     comparison_table,
     count_table,
     fold_table,
+    importance_table,
     measure_tables,
+    model_table,
     subgroup_tables,
 )
 from imaging.report.verdict import verdict

@@ -14,18 +14,22 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 def inspection_text(audit: Audit, plan: Plan | None) -> str:
-    parts = [_aligned(overview(audit))]
+    parts = [aligned(overview(audit))]
     if audit.counts:
         counts = [(f"  {name}", f"{sum(sides.values()):,}") for name, sides in audit.counts.items()]
-        parts.append(f"Cases with each label\n{_aligned(counts)}")
+        parts.append(f"Cases with each label\n{aligned(counts)}")
     if audit.label_map:
         counts = [(f"  {name}", f"{count:,}") for name, count in audit.structures.items()]
-        parts.append(f"Cases with each structure, as it is named in the masks\n{_aligned(counts)}")
+        parts.append(f"Cases with each structure, as it is named in the masks\n{aligned(counts)}")
         parts.append(f"A draft of the label map, for --config\n{label_map_text(audit).rstrip()}")
     if plan:
-        parts.append(f"{PLAN_NOTE}\n{_aligned([(f'  {key}', *rest) for key, *rest in plan_rows(plan)])}")
+        parts.append(f"{PLAN_NOTE}\n{aligned([(f'  {key}', *rest) for key, *rest in plan_rows(plan)])}")
     parts += [*_problems(audit), verdict(audit).text]
-    return _CONTROL.sub("?", printable("\n\n".join(parts)))
+    return for_terminal("\n\n".join(parts))
+
+
+def for_terminal(text: str) -> str:
+    return _CONTROL.sub("?", printable(text))
 
 
 def _problems(audit: Audit) -> Iterator[str]:
@@ -39,6 +43,6 @@ def _problems(audit: Audit) -> Iterator[str]:
         yield "\n  ".join(lines)
 
 
-def _aligned(rows: Sequence[Sequence[str]]) -> str:
+def aligned(rows: Sequence[Sequence[str]]) -> str:
     widths = [min(40, max(map(len, column))) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

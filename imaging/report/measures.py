@@ -22,14 +22,19 @@ class Measure(NamedTuple):
 
 MEASURES = {
     "kappa": Measure(
-        "Weighted kappa", "Agreement on grades beyond chance: 0 is guessing, 1 is perfect. Two grades off costs four times one."
+        "Weighted kappa",
+        "Agreement on grades beyond chance: 0 is guessing, 1 is perfect. Two grades off costs four times one.",
     ),
     "linear_kappa": Measure("Linear-weighted kappa", "The same, where two grades off costs twice as much as one."),
     "within_one_grade": Measure("Within one grade", "The share of answers that are right or next to it.", ".1%"),
     "mae": Measure("Mean absolute error", "How far a prediction is from the truth, on average.", OWN_UNITS, False),
     "rmse": Measure("Root mean squared error", "The same, with more weight on large errors.", OWN_UNITS, False),
-    "bias": Measure("Bias", "The mean of prediction minus truth. Above 0 the model says too much.", f"+{OWN_UNITS}", None),
-    "lower_limit": Measure("Lower limit of agreement", "About 95% of errors lie between the limits.", f"+{OWN_UNITS}", None),
+    "bias": Measure(
+        "Bias", "The mean of prediction minus truth. Above 0 the model says too much.", f"+{OWN_UNITS}", None
+    ),
+    "lower_limit": Measure(
+        "Lower limit of agreement", "About 95% of errors lie between the limits.", f"+{OWN_UNITS}", None
+    ),
     "upper_limit": Measure("Upper limit of agreement", "Bias plus 1.96 standard deviations.", f"+{OWN_UNITS}", None),
     "r2": Measure("R²", "The share of the variance that is explained. Always giving the mean scores 0."),
     "correlation": Measure("Correlation", "Pearson's r between prediction and truth. It does not see a bias."),

@@ -79,7 +79,9 @@ def _of_number(results: Regressed, place: int) -> list[Plot]:
     agreement.add(0, "", middles[drawn], errors[drawn], line=False, dots=True)
     style = f"+,.{decimals(abs(bias) + reach)}f"
     agreement.add(1, f"bias {bias:{style}}", [left, right], [bias] * 2)
-    agreement.add(9, f"limits of agreement {bias - reach:{style}} to {bias + reach:{style}}", [left, right], [bias - reach] * 2)
+    agreement.add(
+        9, f"limits of agreement {bias - reach:{style}} to {bias + reach:{style}}", [left, right], [bias - reach] * 2
+    )
     agreement.add(9, "", [left, right], [bias + reach] * 2)
 
     sizes = np.sort(np.abs(errors))

@@ -136,8 +136,7 @@ def model_table(summary: Summary) -> Table | None:
         return None
     models, main = summary["comparison"], main_measure(summary)
     rows = [
-        [Cell(one["model"]), *(Cell(*figure(measure, found)) for measure, found in one["measures"].items())]
-        + [_rival_verdict(main, one["difference"]) if "difference" in one else Cell("")]
+        [Cell(one["model"]), *(Cell(*figure(measure, found)) for measure, found in one["measures"].items()), _rival_verdict(main, one["difference"]) if "difference" in one else Cell("")]
         for one in models
     ]
     note = (
@@ -155,7 +154,10 @@ def importance_table(summary: Summary) -> Table | None:
     places = 3 if measure == "auc" else decimals(summary[measure])
     largest = max(1e-12, columns[0]["loss"])
     rows = [
-        [Cell(one["column"]), Cell(f"{one['loss']:.{places}f} ± {one['spread']:.{places}f}", bar=max(0, one["loss"]) / largest)]
+        [
+            Cell(one["column"]),
+            Cell(f"{one['loss']:.{places}f} ± {one['spread']:.{places}f}", bar=max(0, one["loss"]) / largest),
+        ]
         for one in columns[:_MOST_IMPORTANT]
     ]
     note = (

@@ -6,8 +6,19 @@ from typing import NamedTuple
 from imaging.core.errors import listing
 from imaging.data.overlap import CLEAR, OVERLAPS
 from imaging.inference.folder import Record
-from imaging.inference.table_model import TableRecord
-from imaging.report.measures import MEASURES, Summary, counted, decimals, figure, in_words, main_measure, plural, title, unit_of
+from imaging.inference.table_record import TableRecord
+from imaging.report.measures import (
+    MEASURES,
+    Summary,
+    counted,
+    decimals,
+    figure,
+    in_words,
+    main_measure,
+    plural,
+    title,
+    unit_of,
+)
 from imaging.report.tables import better
 
 _FEW_PATIENTS = 30
@@ -76,7 +87,8 @@ def _findings(name: str, summary: Summary) -> Iterator[str]:
         yield f"Always giving these cases' median would be off by {guess:,.{decimals(guess)}f}."
         for number, own in tables["classes"].items():
             low, high = (figure(limit, own[limit])[0] for limit in ("lower_limit", "upper_limit"))
-            yield f"For {number}, the bias is {in_words('bias', own['bias'])}, and about 95% of errors lie from {low} to {high}."
+            bias = in_words("bias", own["bias"])
+            yield f"For {number}, the bias is {bias}, and about 95% of errors lie from {low} to {high}."
     elif positive := summary.get("positive"):
         found, missed, false, cleared = tables["counts"][positive].values()
         yield (
@@ -144,7 +156,7 @@ def _notes(name: str, summary: Summary, record: Record | TableRecord) -> Iterato
     cases, of_table = plural(unit_of(summary)), isinstance(record, TableRecord)
     yield from _clear(summary)
     if summary.get("folds_by") == "site":
-        yield f"Each site was scored by a {'model' if of_table else 'network'} that was trained on the other sites only."
+        yield "Each site was scored by a model that was trained on the other sites only."
     elif name == "validation":
         yield (
             f"These {cases} were held back from training but come from the same source. Scores elsewhere are usually "
@@ -163,7 +175,7 @@ def _notes(name: str, summary: Summary, record: Record | TableRecord) -> Iterato
     if summary.get("positive"):
         threshold = record.calibrated.thresholds[record.labels.names.index(summary["positive"])]
         yield f"The model calls {summary['positive']} from a probability of {threshold:.1%} upwards."
-    if name == "validation" and "auc" in summary:
+    if name == "validation" and "auc" in summary and summary.get("cross_fitted", True):
         yield "Each patient was scored with a calibration and threshold that were fitted on other patients."
 
 
@@ -172,7 +184,8 @@ def _overlap(overlap: Summary, unit: str) -> str:
         fate = f"{counted(overlap['left_out'], 'such case')} left out of the scores" if overlap["left_out"] else ""
         return (
             f"This set overlaps the data that the model was fitted on. Same or copied {unit}s: "
-            f"{overlap['same_image']}. {unit.capitalize()}s with a patient ID that it has seen: {overlap['same_patient']}."
+            f"{overlap['same_image']}. {unit.capitalize()}s with a patient ID that it has seen: "
+            f"{overlap['same_patient']}."
             + (
                 f" With {fate}, the rest is new. If IDs only happen to match, pass --set seen_cases=keep."
                 if fate

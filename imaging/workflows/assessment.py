@@ -13,13 +13,13 @@ from imaging.core.progress import console
 from imaging.core.terms import Task
 from imaging.data import Case, Cohort, Labels
 from imaging.data.overlap import Keys, Overlap, find_overlap
-from imaging.evaluation.comparison import Answer, compare_models
-from imaging.evaluation.regression import Regressed
-from imaging.evaluation.subgroups import AnyResults
 from imaging.evaluation.calibration import Calibration, Calibrator, as_probabilities, decide
 from imaging.evaluation.classification import SPECIFICITY, Classified
+from imaging.evaluation.comparison import Answer, compare_models
 from imaging.evaluation.intervals import Codes, Floats, codes
+from imaging.evaluation.regression import Regressed
 from imaging.evaluation.segmentation import Segmented
+from imaging.evaluation.subgroups import AnyResults
 from imaging.evaluation.summary import summarise
 from imaging.inference.folder import Record
 from imaging.inference.predictions import size_unit
