@@ -191,14 +191,14 @@ def _inner_folds(
     """The rows to train on and the rows to hold out, for as many folds as it takes to tell the models apart."""
     if len(np.unique(patients)) < 2 * _INNER_FOLDS:
         raise InputError(
-            f"Only {len(np.unique(patients))} different patients are left to train on, and choosing a model of clinical "
-            f"data takes {2 * _INNER_FOLDS}. Add patients, or name the right column with --patient."
+            f"Only {len(np.unique(patients))} different patients are left to train on, and choosing a model of "
+            f"clinical data takes {2 * _INNER_FOLDS}. Add patients, or name the right column with --patient."
         )
     folds, parts = deal(patients, strata, _INNER_FOLDS), list[tuple[Codes, Codes]]()
     if first is not None:
         folds[first], folds[~first] = 0, 1 + deal(patients[~first], strata[~first], _INNER_FOLDS - 1)
     while len(parts) < _INNER_FOLDS and sum(len(held) for _, held in parts) < _ENOUGH_HELD:
-XX
+        training, held = (random.permutation(np.flatnonzero((folds == len(parts)) == side)) for side in (False, True))
         parts.append((training[:_MOST_INNER], held[:_MOST_HELD]))
     return parts
 

@@ -11,7 +11,7 @@ from imaging.data.options import DataOptions
 from imaging.data.problems import Log
 from imaging.data.tables import BARE_TABLES, Table, find_column, from_frame, read_tables
 from imaging.data.tree import TABLES, Tree, walk, without_extension
-from imaging.io import is_dicom
+from imaging.io import is_clutter, is_dicom
 
 NO_IMAGES = "none"
 _ENDINGS = (*TABLES, *BARE_TABLES)
@@ -26,18 +26,22 @@ def find_table(data: Data, options: DataOptions, cache: Path | None) -> Table | 
     path = Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
     if path and path.suffix.lower() in BARE_TABLES:
         return read_table(data, options)
-    if not (options.features or options.text) or (path and not (path.is_dir() or path.suffix.lower() in TABLES)):
+    if path and (_holds_images(path) if path.is_dir() else path.suffix.lower() not in TABLES):
         return None
-    if path and path.is_dir() and _holds_images(walk(path)):
+    asked = bool(options.features or options.text)
+    try:
+        table = read_table(data, options)
+    except InputError:
+        if asked:
+            raise
         return None
-    table = read_table(data, options)
     root = table.path.parent if table.path else Path.cwd()
-    if image_columns(table, root) or _names_files(table):
+    if _names_files(table) or image_columns(table, root):
         return None
-    if not (path and path.is_dir()) and _holds_images(walk(root)):
+    if _holds_images(root):
         with suppress(InputError):
-            discover(data, options, Log(), cache=cache)
-            return None
+            if not asked or discover(data, options, Log(), cache=cache):
+                return None
     return table
 
 
@@ -74,16 +78,24 @@ def _table_in(folder: Path, options: DataOptions) -> Path:
     return folder / names[0]
 
 
-def _holds_images(tree: Tree) -> bool:
-    def opens(name: str) -> bool:
+def _holds_images(root: Path) -> bool:
+    """Stops at the first, so that a folder of images is not searched twice."""
+    seen = set()
+    for folder, below, names in os.walk(root, followlinks=True):
+        tree, place = Tree(Path(folder)), Path(folder).resolve()
+        below[:] = [name for name in below if place not in seen and not is_clutter(Path(name))]
+        seen.add(place)
+        for name in names:
+            tree.add(name)
         with suppress(OSError, InputError):
-            return is_dicom(tree.root / name)
-        return False
-
-    return bool(tree.images) or any(map(opens, tree.dicoms))
+            if tree.images or any(is_dicom(tree.root / name) for name in tree.dicoms):
+                return True
+    return False
 
 
 def _names_files(table: Table) -> bool:
     """Even if they are missing: to learn without the images that the user expects would be a wrong result."""
     rows = table.rows[:20]
+    if any(column.lower().partition(":")[0] == "image" for column in table.columns):
+        return True
     return any(2 * sum(without_extension(row[name]) != row[name] for row in rows) > len(rows) for name in table.columns)

@@ -136,7 +136,11 @@ def model_table(summary: Summary) -> Table | None:
         return None
     models, main = summary["comparison"], main_measure(summary)
     rows = [
-        [Cell(one["model"]), *(Cell(*figure(measure, found)) for measure, found in one["measures"].items()), _rival_verdict(main, one["difference"]) if "difference" in one else Cell("")]
+        [
+            Cell(one["model"]),
+            *(Cell(*figure(measure, found)) for measure, found in one["measures"].items()),
+            _rival_verdict(main, one["difference"]) if "difference" in one else Cell(""),
+        ]
         for one in models
     ]
     note = (
