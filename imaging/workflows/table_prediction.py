@@ -18,7 +18,7 @@ from imaging.data.overlap import Overlap
 from imaging.data.patients import patient_column
 from imaging.inference.neighbours import Neighbours
 from imaging.inference.opening import table_model
-from imaging.inference.outputs import PREDICTIONS, class_row, trust_row
+from imaging.inference.outputs import PREDICTIONS, answer_row, trust_row
 from imaging.inference.table_model import TableModel
 from imaging.report.evaluation import evaluation_page
 from imaging.workflows import evaluate, predict
@@ -37,7 +37,7 @@ def predict_table(model: TableModel, input: Data, out: Path, settings: Settings,
     sheet = Sheet.of([draft.cells for draft in found.drafts])
     matrix, unseen = model.encode(sheet), _unseen_values(model, sheet)
     rows = [
-        {"case": draft.id, **({"patient": draft.get(patient)} if patient else {}), **class_row(one), **trust_row(one)}
+        {"case": draft.id, **({"patient": draft.get(patient)} if patient else {}), **answer_row(one), **trust_row(one)}
         for draft, one in zip(found.drafts, model.predictions(matrix), strict=True)
     ]
     for place, row in enumerate(rows) if unseen else ():
