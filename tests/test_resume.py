@@ -131,7 +131,7 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(pictures, unfinished, 
     imaging.train(pictures, tmp_path / "whole", **CLASSIFIER)
     assert counter.seen == 24 - 14
     assert weights(run) == weights(tmp_path / "whole")
-    assert pd.read_csv(run / "logs" / "metrics.csv").dropna(subset="loss")["step"].tolist() == [9, 19]
+    assert pd.read_csv(run / "logs" / "metrics.csv").dropna(subset="loss")["step"].tolist() == [9, 19, 23]
 
 
 def test_resume_refuses_other_settings_and_other_data_but_takes_a_copy(pictures, unfinished, tmp_path):

@@ -22,6 +22,7 @@ from imaging.planning.sizes import count_tiles
 from imaging.training.budget import NEVER, Budget, Closing
 from imaging.training.checkpoints import Checkpoints
 from imaging.training.datamodule import ImagingData
+from imaging.training.depthwise import fast_depthwise
 from imaging.training.display import Display
 from imaging.training.engine import placement, plain_lightning
 from imaging.training.loggers import CarryOn
@@ -95,7 +96,7 @@ def fit(
     reuse_freed_memory()
     torch.set_num_threads(min(torch.get_num_threads(), cpu_count()))
 
-    with plain_lightning():
+    with plain_lightning(), fast_depthwise(module):
         trainer = Trainer(
             **placement(hardware, ranks),
             precision=schedule.precision,

@@ -17,6 +17,7 @@ from imaging.data import Case
 from imaging.data.folds import Fold
 from imaging.planning.hardware import Hardware
 from imaging.training.checkpoints import Checkpoints
+from imaging.training.compiling import compile_loss, repays_compiling
 from imaging.training.datamodule import ImagingData
 from imaging.training.fit import fit
 from imaging.training.loggers import make_loggers
@@ -84,6 +85,8 @@ def fit_each(
         if len(jobs) > 1:
             say(f"Fold {done + 1} of {len(jobs)}")
             job.data.fill(hardware, until=(monotonic() + end) / 2)
+        if settings.compile or (settings.compile is None and repays_compiling(job.data.plan, hardware)):
+            compile_loss(job.module, job.data, hardware)
         snapshots = Snapshots(job.module, settings.snapshots)
         steps = fit(
             job.module,

@@ -30,6 +30,7 @@ class Settings(DataOptions, ClinicalOptions, EvaluationOptions, Choices):
     cache: Path | None = None
     cache_gb: NonNegativeFloat = 100
     loggers: tuple[Literal["tensorboard", "mlflow", "wandb"], ...] = ()
+    compile: bool | None = None
     checkpoint_every: Seconds | None = None
 
     def with_plan(self, plan: Plan) -> "Settings":
