@@ -23,8 +23,6 @@ def _every_verb(pictures, folder):
     import socket
     from contextlib import suppress
 
-    from imaging.workflows import demo
-
     def block(event, arguments):
         if event in ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto", "socket.sendmsg"):
             with (folder / "attempts").open("a") as file:
@@ -41,7 +39,7 @@ def _every_verb(pictures, folder):
     imaging.evaluate(run, pictures, folder / "evaluated", target="disc")
     imaging.export(run, folder / "exported")
     imaging.pretrain(pictures / "images", folder / "pretrained", backbone="cnn", steps=2)
-    demo.demo(folder / "demo", steps=2)
+    imaging.demo(folder / "demo", set={"schedule.steps": 2})
 
 
 def test_planted_names_and_ids_are_nowhere_in_the_model_folder(tmp_path):
