@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from imaging.training.checkpoints import Checkpoints
 
 CHECKPOINTS, CONFIG, MODEL = "checkpoints", "config.yaml", "model"
+RUN_FILES = (STATE, CONFIG, MODEL, CHECKPOINTS)
 
 
 class Attempt:
@@ -41,7 +42,7 @@ class Attempt:
         overwrite: bool,
         resume: bool,
     ) -> None:
-        self.out, self.ranks, self.files = out, ranks, (STATE, CONFIG, MODEL, CHECKPOINTS, *files)
+        self.out, self.ranks, self.files = out, ranks, (*RUN_FILES, *files)
 
         def look() -> tuple[RunState | None, bool, bool]:
             whole = (out / MODEL).exists()

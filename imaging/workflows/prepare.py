@@ -33,20 +33,24 @@ def prepare(data: Data, **options: Any) -> "ImagingData":
     return data_for(cohort, fingerprint, settings, plan)
 
 
-def study(data: Data, settings: Settings) -> tuple[Cohort, Fingerprint]:
+def study(data: Data, settings: Settings, share: bool = False) -> tuple[Cohort, Fingerprint]:
     """Find, check, split and measure the cases, and say what was found."""
-    cohort = gather(data, settings, seed=settings.seed, cache=settings.cache)
+    cohort = gather(data, settings, seed=settings.seed, cache=settings.cache, share=share)
+    show_cohort(cohort)
+    say(f"Cache     {cache_folder(settings.cache, '')} (holds patient images; safe to delete)")
+    return cohort, take_fingerprint(cohort, settings.cache)
+
+
+def show_cohort(cohort: Cohort) -> None:
     counts = [f"{len(cohort.part(split))} {split}" for split in Split if cohort.part(split)]
     positive = f" (positive: {cohort.labels.positive})" if cohort.labels.positive else ""
     say(f"Task      {cohort.task}: {listing(cohort.labels.names)}{positive}")
     say(f"Cases     {', '.join(counts)}; {cohort.split_source}")
     say(f"Patients  {cohort.patient_source}")
-    say(f"Cache     {cache_folder(settings.cache, '')} (holds patient images; safe to delete)")
     for note in cohort.notes:
         warn(note)
     if cohort.failures:
         warn(f"{len(cohort.failures)} left out, starting with {cohort.failures[0].case}: {cohort.failures[0].cause}")
-    return cohort, take_fingerprint(cohort, settings.cache)
 
 
 def plan_for(cohort: Cohort, fingerprint: Fingerprint, settings: Settings, hardware: Hardware) -> Plan:

@@ -16,6 +16,7 @@ from imaging.data import Cohort
 from imaging.data.discovery import Data
 from imaging.data.factors import find_factors
 from imaging.data.folds import Fold, make_folds
+from imaging.data.lone_table import find_table
 from imaging.data.overlap import KEYS, Keys
 from imaging.networks.ranks import joined
 from imaging.planning.describe import duration
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
 
     Loss = Callable[[Tensor, Tensor], Tensor]
 
-_FILES = ("splits.csv", "metrics.json", "report.html", "validation.csv", "logs", KEYS, FAILURES)
+FILES = ("splits.csv", "metrics.json", "report.html", "validation.csv", "logs", "neighbours", KEYS, FAILURES)
 Budgeted = TypeVar("Budgeted", bound=Choices)
 
 
@@ -75,6 +76,12 @@ def train(
         raise InputError(
             "network.backbone: 'custom' stands for your own network. Pass it as imaging.train(network=...)."
         )
+    if table := find_table(data, settings, settings.cache):
+        if network is not None or loss is not None or callbacks:
+            raise InputError(f"{table.name} names no images, and your own network, loss or callbacks need them.")
+        from imaging.workflows.table_training import train_table
+
+        return train_table(table, data, out, settings, started=started, overwrite=overwrite, resume=resume)
     if (processes := count_processes(settings.device)) > 1:
         if network is not None or loss is not None or callbacks:
             raise InputError(
@@ -83,7 +90,7 @@ def train(
         launch(partial(_train_elsewhere, data, out, overwrite=overwrite, resume=resume, **options), processes)
         return _finished_run(out, None, settings)
     with joined(out) as ranks:
-        attempt = Attempt(data, out, _FILES, settings, ranks, started=started, overwrite=overwrite, resume=resume)
+        attempt = Attempt(data, out, FILES, settings, ranks, started=started, overwrite=overwrite, resume=resume)
         return _train(data, attempt, network, loss, callbacks) or _finished_run(out, network, settings)
 
 
@@ -121,7 +128,7 @@ def _train(
     shifts = balance_shifts(prepared, module)
     jobs = plan_jobs(prepared, module, folds, settings, network, loss, out / "logs", attempt.checkpoints)
     record = Record(
-        plan=_shareable(plan),
+        plan=shareable_plan(plan),
         labels=cohort.labels,
         unit=cohort.unit,
         channel_names=cohort.channel_names,
@@ -129,7 +136,7 @@ def _train(
     )
 
     with attempt.writing(plan, cohort):
-        ranks.first(lambda: _write_splits(out / "splits.csv", cohort, folds))
+        ranks.first(lambda: write_splits(out / "splits.csv", cohort, folds))
         validation, steps = Validation(cohort, folds, record, hardware, settings, inherited), 0
         spare = out / CHECKPOINTS / "trained"
         for trained in fit_each(jobs, len(cohort.part(Split.TEST)), hardware, settings, deadline, callbacks):
@@ -146,7 +153,7 @@ def _study(data: Data, settings: Settings) -> tuple[Cohort, Fingerprint, Sequenc
     cohort, fingerprint = study(data, settings)
     folds = make_folds(cohort, settings.folds, settings.site, settings.seed) if settings.folds else []
     factors, inherited = find_factors(cohort, settings.by, settings.site), _inherited_keys(settings.network.weights)
-    return _cross_validated(cohort, folds, settings) if folds else cohort, fingerprint, folds, factors, inherited
+    return cross_validated(cohort, folds, settings) if folds else cohort, fingerprint, folds, factors, inherited
 
 
 def _train_elsewhere(data: Data, out: Path, **options: Any) -> None:
@@ -171,7 +178,7 @@ def _scaled(choices: Budgeted, factor: float) -> Budgeted:
     return choices.model_copy(update={"schedule": choices.schedule.model_copy(update=budget)})
 
 
-def _cross_validated(cohort: Cohort, folds: Sequence[Fold], settings: Settings) -> Cohort:
+def cross_validated(cohort: Cohort, folds: Sequence[Fold], settings: Settings) -> Cohort:
     """The cohort with its sides as they are in the first fold."""
     held = {case.id for case in folds[0].cohort.part(Split.VALIDATION)}
     cases = tuple(
@@ -183,7 +190,7 @@ def _cross_validated(cohort: Cohort, folds: Sequence[Fold], settings: Settings) 
     return replace(cohort, cases=cases, split_source=f"{source}; the counts are those of the first")
 
 
-def _write_splits(file: Path, cohort: Cohort, folds: Sequence[Fold]) -> None:
+def write_splits(file: Path, cohort: Cohort, folds: Sequence[Fold]) -> None:
     fold = {case.id: one.name for one in folds for case in one.cohort.part(Split.VALIDATION)}
     rows = ({"case": c.id, "patient": c.patient, "split": c.split, "fold": fold.get(c.id)} for c in cohort.cases)
     write_csv(file, ["case", "patient", "split", *["fold"] * bool(folds)], rows)
@@ -198,7 +205,7 @@ def _inherited_keys(weights: str) -> Keys:
     return Keys.beside(folder).inherited()
 
 
-def _shareable(plan: Plan) -> Plan:
+def shareable_plan(plan: Plan) -> Plan:
     """Without the path of local weights."""
     if plan.network.weights in (NO_WEIGHTS, PRETRAINED):
         return plan
