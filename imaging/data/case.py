@@ -35,3 +35,8 @@ class Case:
     columns: Mapping[str, str] = field(default_factory=dict)
     split: Split | None = None
     group: str | None = None
+
+    @property
+    def study(self) -> str:
+        """The id that its prediction goes by."""
+        return self.group or self.id

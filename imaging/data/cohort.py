@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from imaging.core.errors import Failure
+from imaging.core.errors import Failure, listing
 from imaging.core.terms import Modality, Split, Task
 from imaging.data.case import Case
 from imaging.data.discovery import Data, discover
@@ -13,6 +13,7 @@ from imaging.data.facts import Facts
 from imaging.data.labels import Labels
 from imaging.data.options import DataOptions, Unit
 from imaging.data.problems import Log
+from imaging.data.studies import ALONE, describe_groups
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Cohort:
 
     `unit` says what a model of these cases makes of DICOM slices: volumes of whole series, or pictures one by one.
     A case is one image, also where the columns in `group` gather them into studies. `features` and `text` are the
-    clinical columns that join the images.
+    clinical columns that join the images, and `called_out` says which of them should not.
     """
 
     root: Path
@@ -39,7 +40,17 @@ class Cohort:
     group: tuple[str, ...] = ()
     features: tuple[str, ...] = ()
     text: str | None = None
+    called_out: tuple[str, ...] = ()
     max_failed: float = 0.05
+
+    @property
+    def joint(self) -> bool:
+        return bool(self.features or self.text)
+
+    def studies(self) -> list[tuple[str, str]]:
+        """Titled lines on the groups and the clinical columns, where there are any."""
+        groups = [("Groups", describe_groups(self.cases, self.group))] if self.group else []
+        return groups + [("Clinical", listing(filter(None, (*self.features, self.text)), 40))] * self.joint
 
     def part(self, split: Split) -> tuple[Case, ...]:
         return tuple(case for case in self.cases if case.split == split)
@@ -82,6 +93,6 @@ def as_cohort(work: Examination) -> Cohort:
         failures=work.log.failures,
         notes=work.log.notes,
         facts=work.facts,
-        group=work.options.group,
+        group=() if work.options.group == ALONE else work.options.group,
         max_failed=work.options.max_failed,
     )

@@ -47,7 +47,7 @@ def _by_id(cases: Sequence[Case], values: Sequence[str]) -> dict[str, str]:
     """A study goes by its group's id, and has a value if its images agree on one."""
     held: dict[str, set[str]] = {}
     for case, value in zip(cases, values, strict=True):
-        held.setdefault(case.group or case.id, set()).update([value] if value else [])
+        held.setdefault(case.study, set()).update([value] if value else [])
     return {name: own.pop() if len(own) == 1 else "" for name, own in held.items()}
 
 

@@ -59,6 +59,10 @@ class Labels(Schema):
         centre, spread = known.mean(axis=0).filled(0).tolist(), known.std(axis=0).filled(0).tolist()
         return self.model_copy(update={"centre": tuple(centre), "spread": tuple(one or 1.0 for one in spread)})
 
+    def numbers(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
+        """A network's outputs in the targets' own units."""
+        return np.asarray(scores * self.spread + self.centre)
+
     def strata(self, answers: NDArray[np.float32]) -> list[list[int]]:
         """For each case, what a split spreads evenly: its labels, or the quarter that its first number lies in."""
         if not self.numeric:

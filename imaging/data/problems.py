@@ -20,6 +20,7 @@ class Kind(StrEnum):
     DUPLICATE = "duplicates"
     OUTLIER = "outliers"
     SHORTCUT = "shortcuts"
+    COLUMNS = "clinical columns"
 
 
 class Effect(StrEnum):

@@ -22,10 +22,10 @@ FOLDERS = "the folders' names"
 def choose_task(found: Found, options: DataOptions, labels: Labels | None) -> Task:
     if options.target and options.task is Task.SEGMENT:
         raise InputError("--target names classes, but --task asks for segmentation. Leave one of them out.")
-    if labels is not None:
-        return Task.SEGMENT if labels.values else Task.REGRESS if labels.numeric else Task.CLASSIFY
     has_masks = bool(found.strays) or any(draft.masks for draft in found.drafts)
     task = options.task or (Task.SEGMENT if has_masks and not options.target else Task.CLASSIFY)
+    if labels is not None:
+        task = Task.SEGMENT if labels.values else Task.REGRESS if labels.numeric else Task.CLASSIFY
     given = [name for name in ("group", "features", "text") if getattr(options, name)]
     if given and task not in (Task.CLASSIFY, Task.REGRESS):
         raise InputError(

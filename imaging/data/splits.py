@@ -57,7 +57,7 @@ def leaks(cases: Sequence[Case], copies: Iterable[Sequence[str]]) -> dict[str, s
 
 def _groups(cases: Sequence[Case], copies: Iterable[Sequence[str]]) -> dict[str, list[Case]]:
     """Cases that stay together, under a key that only their own names decide."""
-    owner = {c.id: f"case {c.group or c.id}" if c.patient is None else f"patient {c.patient}" for c in cases}
+    owner = {c.id: f"case {c.study}" if c.patient is None else f"patient {c.patient}" for c in cases}
     sizes = Counter(owner.values())
     limit = max(_LARGEST_GROUP * len(cases), 2 * max(sizes.values(), default=0), 4)
     joined = Groups(sizes)

@@ -66,7 +66,7 @@ def by_group(cases: Iterable[Case]) -> dict[str, list[Case]]:
     """A case without a group stands alone, under its id."""
     groups = defaultdict(list)
     for case in cases:
-        groups[case.group or case.id].append(case)
+        groups[case.study].append(case)
     return dict(groups)
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from imaging.inference.joint import JointModel, Row
 from imaging.inference.model import Model
 from imaging.io import Image
 from imaging.networks.ensemble import members_of
@@ -32,14 +33,18 @@ class Explainer:
         self.model, self.lock = model, Lock()
         self.members = [member.requires_grad_(False) for member in members_of(deepcopy(model.network))]
 
-    def heat(self, image: Image, name: str) -> NDArray[np.float32]:
-        """The map for one class, X,Y[,Z] on the image's own grid. Its peak is 1, unless it is flat."""
+    def heat(self, image: Image, name: str, row: Row | None = None) -> NDArray[np.float32]:
+        """The map for one class, X,Y[,Z] on the image's own grid. Its peak is 1, unless it is flat.
+
+        A joint model is explained by the heavier of its network's heads, given the clinical `row`.
+        """
         plan, place = self.model.plan, self.model.labels.names.index(name)
         sample, frame = preprocess(image, plan)
         voxels = torch.from_numpy(sample.zoomed(plan.network.zoom).image)
         canvas = on_canvas(voxels, plan.shape)[None].to(self.model.hardware.device)
         with self.lock, torch.enable_grad():
-            maps = torch.stack([self._map(member, canvas.clone(), place) for member in self.members]).mean(0).cpu()
+            each = [self._map(member, canvas.clone(), place, row or {}) for member in self.members]
+            maps = torch.stack(each).mean(0).cpu()
         origin = [-start for start in centred(voxels.shape[1:], plan.shape)]
         small = cut(maps, origin, torch.empty(1, *voxels.shape[1:]), 0).numpy()
         heat = np.zeros(image.shape, np.float32, order="F")
@@ -47,7 +52,9 @@ class Explainer:
         heat /= heat.max() or 1
         return heat
 
-    def _map(self, network: nn.Module, canvas: Tensor, place: int) -> Tensor:
+    def _map(self, network: nn.Module, canvas: Tensor, place: int, row: Row) -> Tensor:
+        joint = isinstance(network, JointModel) and network.fusion.weights[1] > network.fusion.weights[0]
+        clinical = [network.encode([row]).to(canvas.device)] if isinstance(network, JointModel) and joint else []
         maps: dict[torch.Size, Tensor] = {}
 
         def keep(layer: nn.Module, inputs: Any, output: Any) -> None:
@@ -58,7 +65,7 @@ class Explainer:
 
         hooks = [layer.register_forward_hook(keep) for layer in network.modules()]
         try:
-            scores = network(canvas.requires_grad_().clone())[0]
+            scores = network(canvas.requires_grad_().clone(), *clinical)[0]
         finally:
             for hook in hooks:
                 hook.remove()

@@ -16,6 +16,7 @@ from imaging.data.options import Unit
 from imaging.evaluation.appearance import appearance_size
 from imaging.evaluation.calibration import Calibration
 from imaging.evaluation.familiarity import Familiarity
+from imaging.inference.joint import Fusion
 from imaging.planning.plan import Plan
 
 FORMAT = 1
@@ -23,7 +24,10 @@ RECORD, WEIGHTS, CARD = "model.json", "model.safetensors", "README.md"
 
 
 class Record(Schema):
-    """model.json. `origin` says which weights training started from, and `members` how many networks are averaged."""
+    """model.json. `origin` says which weights training started from, and `members` how many networks are averaged.
+
+    `group` names the columns that make a study. With clinical data, each member has one of the `fusions`.
+    """
 
     format: int = FORMAT
     plan: Plan
@@ -34,6 +38,18 @@ class Record(Schema):
     members: PositiveInt = 1
     calibration: Calibration | None = None
     familiarity: Familiarity | None = None
+    group: tuple[str, ...] = ()
+    fusions: tuple[Fusion, ...] = ()
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The clinical columns that prediction needs."""
+        return tuple(dict.fromkeys(name for fusion in self.fusions for name in fusion.clinical.encoding.columns))
+
+    @property
+    def kept(self) -> tuple[str, ...]:
+        """What the model holds of single patients, in sentences."""
+        return tuple(dict.fromkeys(sentence for fusion in self.fusions for sentence in fusion.clinical.kept))
 
     @property
     def calibrated(self) -> Calibration:
@@ -45,6 +61,8 @@ class Record(Schema):
         classes, fitted = len(self.labels.names), self.calibrated
         if {len(fitted.scales), len(fitted.shifts), len(fitted.thresholds) or classes} != {classes}:
             raise ValueError("the calibration does not fit the labels.")
+        if {len(self.labels.centre), len(self.labels.spread), *(len(one.prior) for one in self.fusions)} - {1, classes}:
+            raise ValueError("the scale of the scores does not fit the labels.")
         if usual := self.familiarity:
             sizes = set(map(len, (usual.centre, usual.spread, *usual.directions)))
             if sizes != {appearance_size(self.plan.dims, self.plan.channels)}:

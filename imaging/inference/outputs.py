@@ -8,11 +8,11 @@ from typing import Any
 from imaging.core.files import digest, safe_name, write_csv
 from imaging.data import Case
 from imaging.inference.journal import Journal
-from imaging.inference.predictions import ClassPrediction, MaskPrediction, Prediction
+from imaging.inference.predictions import MaskPrediction, NumberPrediction, Prediction, WholePrediction
 from imaging.io import stem, write_scores
 
 Row = dict[str, Any]
-PREDICTIONS, LESIONS = "predictions.csv", "lesions.csv"
+PREDICTIONS, LESIONS, ATTENTION, SHAP = "predictions.csv", "lesions.csv", "attention.csv", "explanations/shap.csv"
 
 
 def output_names(cases: Sequence[Case]) -> dict[str, str]:
@@ -26,13 +26,26 @@ def output_names(cases: Sequence[Case]) -> dict[str, str]:
     return {case: name if uses[name.casefold()] == 1 else f"{name}-{digest(case)[:8]}" for case, name in names.items()}
 
 
-def class_row(found: ClassPrediction) -> Row:
+def answer_row(found: WholePrediction) -> Row:
+    if isinstance(found, NumberPrediction):
+        several = len(found.values) > 1
+        return {f"prediction_{name}" if several else "prediction": value for name, value in found.values.items()}
     return {"prediction": found.prediction} | {f"p_{name}": chance for name, chance in found.probabilities.items()}
+
+
+def study_row(found: WholePrediction) -> Row:
+    image, weight = next(iter(found.attention.items()))
+    return {"images": len(found.attention), "top_image": image, "top_weight": round(weight, 4)}
+
+
+def attention_rows(found: WholePrediction) -> list[Row]:
+    return [{"image": image, "weight": round(weight, 4)} for image, weight in found.attention.items()]
 
 
 def trust_row(found: Prediction) -> Row:
     distance = found.unfamiliarity and round(found.unfamiliarity, 4)
-    return {"uncertainty": round(found.uncertainty, 4), "unfamiliar": found.unfamiliar, "unfamiliarity": distance}
+    doubt = {} if isinstance(found, NumberPrediction) else {"uncertainty": round(found.uncertainty, 4)}
+    return doubt | {"unfamiliar": found.unfamiliar, "unfamiliarity": distance}
 
 
 def mask_row(found: MaskPrediction, out: Path, name: str, format: str | None, probabilities: bool) -> Row:
@@ -60,11 +73,15 @@ def write_tables(out: Path, journal: Journal, cases: Sequence[str]) -> list[Row]
     """Returns the rows of predictions.csv. Lesions may be many, so they go from the journal straight to their table."""
     rows: list[Row] = []
     columns: Row = {"case": None, "label": None}
+    details: dict[str, list[Row]] = {}
     for entry in map(journal.get, cases):
+        for name, own in entry["details"].items():
+            details.setdefault(name, []).extend({"case": entry["case"], **row} for row in own)
         rows.append({"case": entry["case"], **entry["row"]})
         columns |= next(iter(entry["lesions"]), {})
     if any("mask" in row for row in rows):
         lesions = ({"case": case, **row} for case in cases for row in journal.get(case)["lesions"])
         write_csv(out / LESIONS, list(columns), lesions)
-    write_csv(out / PREDICTIONS, list(dict.fromkeys(["case", *(key for row in rows for key in row)])), rows)
+    for name, own in (details | {PREDICTIONS: rows}).items():
+        write_csv(out / name, list(dict.fromkeys(["case", *(key for row in own for key in row)])), own)
     return rows

@@ -6,6 +6,7 @@ Each thread takes cases all the way from reading to writing, so the stages overl
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import TypeVar
 
 import torch
@@ -18,10 +19,10 @@ from imaging.data import Case, load_image
 from imaging.inference.model import Model
 from imaging.inference.onnx import convert
 from imaging.inference.predictions import Prediction
+from imaging.inference.studies import Study, study_networks
 from imaging.io import size_on_disk
 
 Result = TypeVar("Result")
-_BATCH_VOXELS = {"cpu": 2**18, "cuda": 2**22, "mps": 2**20}
 _BYTES_IN_FLIGHT = 2**31
 _COMPRESSED = (".gz", ".nrrd", ".mha")
 _WORTH_CONVERTING = 2e7  # pixels: 400 images of 224 x 224
@@ -30,7 +31,12 @@ _WORTH_CONVERTING = 2e7  # pixels: 400 images of 224 x 224
 def tuned_for(model: Model, cases: int) -> Model:
     """The model to run over this many cases: a CPU classifier goes to ONNX Runtime once that repays converting it."""
     plan = model.plan
-    if model.hardware.kind == "cpu" and plan.task != Task.SEGMENT and plan.dims == 2:
+    if (
+        model.hardware.kind == "cpu"
+        and plan.task != Task.SEGMENT
+        and plan.dims == 2
+        and not study_networks(model.network)
+    ):
         with suppress(InputError):  # not every network converts
             if cases * math.prod(plan.shape) > _WORTH_CONVERTING:
                 return Model(model.record, convert(model.network, plan)[1], model.hardware)
@@ -45,24 +51,32 @@ def run_model(
     flips: bool = False,
     probabilities: bool = False,
 ) -> Iterator[Result | Failure]:
-    """One outcome a case. `finish` runs on the thread that made the prediction."""
+    """One outcome a case. `finish` runs on the thread that made the prediction.
+
+    A study goes on without an image that cannot be read: that is a failure of its own, and `finish` gets the others.
+    """
     segment = model.plan.task == Task.SEGMENT
-    size = 1 if segment else max(1, min(32, _BATCH_VOXELS[model.hardware.kind] // math.prod(model.plan.shape)))
+    size = 1 if segment else max(1, model.batch * len(cases) // max(1, sum(len(case.views) for case in cases)))
     groups = [cases[start : start + size] for start in range(0, len(cases), size)]
 
     def work(group: Sequence[Case]) -> list[Result | Failure]:
         outcomes: list[Result | Failure] = []
         ready = []
         for case in group:
-            try:
-                image = load_image(case, **model.plan.reading)
-                if segment:
-                    outcomes.append(finish(case, model.segment(image, flips, probabilities)))
-                else:
-                    ready.append((case, model.voxels(image)))
-            except InputError as error:
-                outcomes.append(Failure(case.id, str(error)))
-        predictions = model.classify([voxels for _, voxels in ready], flips)
+            views = {}
+            for place, view in enumerate(case.views):
+                try:
+                    image = load_image(case, view=place, **model.plan.reading)
+                    if segment:
+                        outcomes.append(finish(case, model.segment(image, flips, probabilities)))
+                    else:
+                        views[view] = model.voxels(image)
+                except InputError as error:
+                    outcomes.append(Failure(view.name or case.id, str(error)))
+            if views:
+                named = {view.name or case.id: voxels for view, voxels in views.items()}
+                ready.append((replace(case, views=tuple(views)), Study(named, case.columns)))
+        predictions = model.classify([study for _, study in ready], flips)
         return outcomes + [finish(case, found) for (case, _), found in zip(ready, predictions, strict=True)]
 
     reuse_freed_memory()

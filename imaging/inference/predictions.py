@@ -1,4 +1,4 @@
-"""What a model says about one image."""
+"""What a model says about one image or study."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,14 +11,43 @@ from numpy.typing import NDArray
 
 from imaging.core.files import safe_name
 from imaging.core.terms import MaskFormat
+from imaging.evaluation.intervals import Floats
 from imaging.inference.lesions import Lesion, find_lesions
 from imaging.inference.scores import Scores
 from imaging.inference.trust import Trust
 from imaging.io import Image, Segmentation, write_mask
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Pooled(Trust):
+    """`attention` is the weight of each of a study's images, the heaviest first; they add up to 1.
+
+    `evidence` is what each network made of them together, and `parts` are the scores of a joint model's parts.
+    """
+
+    attention: dict[str, float] = field(default_factory=dict)
+    evidence: Floats = field(default_factory=lambda: np.empty(0), repr=False, compare=False)
+    parts: Floats = field(default_factory=lambda: np.empty(0), repr=False, compare=False)
+
+
 @dataclass(frozen=True)
-class ClassPrediction(Trust):
+class NumberPrediction(Pooled):
+    """`values` has each target's number, in its own units."""
+
+    values: dict[str, float]
+
+    @property
+    def scores(self) -> tuple[float, ...]:
+        return tuple(self.values.values())
+
+    @property
+    def prediction(self) -> float:
+        """The first target's."""
+        return self.scores[0]
+
+
+@dataclass(frozen=True)
+class ClassPrediction(Pooled):
     """`prediction` is the class that is called or, with several findings, those that are, as `A|B`.
 
     `probabilities` are calibrated; `scores` are the network's own.
@@ -94,7 +123,8 @@ class MaskPrediction(Trust):
         return path
 
 
-Prediction = ClassPrediction | MaskPrediction
+WholePrediction = ClassPrediction | NumberPrediction
+Prediction = WholePrediction | MaskPrediction
 
 
 def size_unit(dims: int, in_millimetres: bool) -> str:

@@ -56,12 +56,13 @@ def overview(audit: Audit) -> list[tuple[str, str]]:
     patients = {case.patient for case in audit.cases} - {None}
     positive = f" (positive: {audit.labels.positive})" if audit.labels and audit.labels.positive else ""
     labels = f": {listing(audit.labels.names)}{positive}" if audit.labels else ""
-    overlap = "; a case may have several" if audit.labels and not audit.labels.exclusive else ""
+    overlap = "; a case may have several" if audit.counts and audit.labels and not audit.labels.exclusive else ""
     counts = ", ".join(f"{sides[side]:,} {side}" for side in Split if sides[side])
     rows = [
         ("Task", f"{audit.task}{labels}{overlap}" if audit.task else "none yet"),
         ("Cases", f"{len(facts):,} readable" + (f", {len(audit.failures):,} left out" if audit.failures else "")),
         ("Patients", f"{len(patients):,}, from {audit.patient_source}" if patients else audit.patient_source),
+        *(audit.cohort.studies() if audit.cohort else ()),
         ("Split", f"{counts}; {audit.split_source}" if counts else audit.split_source),
         ("Modality", str(audit.modality or "not stated in the files; name it with --modality")),
     ]

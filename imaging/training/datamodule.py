@@ -1,7 +1,7 @@
 """The Lightning data module."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import count, islice
 from pathlib import Path
 from time import monotonic
@@ -12,15 +12,18 @@ import torch
 from pytorch_lightning import LightningDataModule
 from torch import Tensor, nn
 
+from imaging.core.launcher import find_place
 from imaging.core.progress import track
 from imaging.core.terms import Split, Task
 from imaging.core.threads import cpu_count, thread_map
-from imaging.data import Cohort
+from imaging.data import Case, Cohort
+from imaging.evaluation.calibration import undo_balance
+from imaging.evaluation.intervals import Floats
 from imaging.planning.fingerprint import Fingerprint
 from imaging.planning.hardware import Hardware
 from imaging.planning.modalities import preprocessed_shapes
 from imaging.planning.plan import Plan
-from imaging.training.losses import ClassificationLoss, OwnLoss, SegmentationLoss
+from imaging.training.losses import ClassificationLoss, OwnLoss, RegressionLoss, SegmentationLoss
 from imaging.training.modules import ClassificationModule, ImagingModule, SegmentationModule
 from imaging.training.sampling import Sampler, collate, repeats
 from imaging.training.start import starting_network
@@ -65,16 +68,29 @@ class ImagingData(LightningDataModule):
         )
         training = cohort.part(Split.TRAIN)
         self.store = Store(cohort, plan, cache, cache_bytes)
-        self.store.reside("cpu", psutil.virtual_memory().available // 4)
+        self.store.reside("cpu", psutil.virtual_memory().available // 4 // find_place().neighbours)
         self.shapes = preprocessed_shapes(plan.preprocessing, fingerprint) * plan.network.zoom
-        self.training_cases, self.step, self.answers = len(training), 0, None
-        order = np.arange(len(training))
-        if plan.task == Task.CLASSIFY and plan.schedule.balance:
-            answers = np.stack([self.labels.encode(case) for case in training])
+        self.training_cases, self.step = len(training), 0
+        self.held_out = len(cohort.part(Split.VALIDATION))  # images that are scored after training
+        self.sampler = Sampler(self.store, self.balance(training), seed)
+        self.augmentation = batch_augmentation(plan, self.labels.exclusive)
+
+    def balance(self, cases: Sequence[Case]) -> list[int]:
+        """One pass over these cases, by their places. `answers` are its labels, where classes are balanced."""
+        order, self.taught, self.answers = np.arange(len(cases)), cases, None
+        if self.plan.task == Task.CLASSIFY and self.plan.schedule.balance:
+            answers = np.stack([self.labels.encode(case) for case in cases])
             order = order.repeat(repeats(answers)) if self.labels.exclusive else order
             self.answers = answers[order]
-        self.sampler = Sampler(self.store, order.tolist(), seed)
-        self.augmentation = batch_augmentation(plan, self.labels.exclusive)
+        return list(order.tolist())
+
+    def shifts(self, loss: nn.Module) -> Floats:
+        """What to add to a classifier's scores so that they reflect how common each class really is."""
+        if self.answers is None:
+            return np.zeros(self.plan.outputs)
+        answers = np.stack([self.labels.encode(case) for case in self.taught])
+        weights = getattr(loss, "weights", torch.ones(1)).cpu().numpy()
+        return undo_balance(answers, self.answers, weights, self.labels.exclusive)
 
     def module(
         self, network: nn.Module | None = None, loss: Callable[[Tensor, Tensor], Tensor] | None = None
@@ -82,12 +98,18 @@ class ImagingData(LightningDataModule):
         """The Lightning module for this data, with the plan's network and loss unless you give your own."""
         plan, exclusive = self.plan, self.labels.exclusive
         network, self.origin = starting_network(plan, self.labels, self.seed, network)
-        if plan.task == Task.CLASSIFY:
-            criterion = OwnLoss(loss, exclusive) if loss else ClassificationLoss(exclusive, self.answers)
-            return ClassificationModule(plan, network, criterion, exclusive)
-        dice = plan.schedule.loss == "dice+cross-entropy"
-        return SegmentationModule(
-            plan, network, OwnLoss(loss, exclusive) if loss else SegmentationLoss(exclusive, dice), exclusive
+        return self.module_of(network, OwnLoss(loss, exclusive) if loss else self._usual_loss())
+
+    def module_of(self, network: nn.Module, loss: nn.Module) -> ImagingModule:
+        kind = SegmentationModule if self.plan.task == Task.SEGMENT else ClassificationModule
+        return kind(self.plan, network, loss, self.labels.exclusive)
+
+    def _usual_loss(self) -> nn.Module:
+        labels = self.labels
+        if self.plan.task == Task.SEGMENT:
+            return SegmentationLoss(labels.exclusive, self.plan.schedule.loss == "dice+cross-entropy")
+        return (
+            RegressionLoss() if labels.numeric else ClassificationLoss(labels.exclusive, self.answers, labels.ordered)
         )
 
     def fill(self, hardware: Hardware, until: float = math.inf, part: slice = slice(None)) -> None:
@@ -113,7 +135,7 @@ class ImagingData(LightningDataModule):
 
     def train_dataloader(self) -> Batches:
         ranks = self.trainer.world_size if self.trainer else 1
-        length = max(_SHORTEST_EPOCH, len(self.sampler.order) // (self.plan.schedule.batch * ranks))
+        length = max(_SHORTEST_EPOCH, len(self.sampler.order) // (self.sampler.size * ranks))
         length *= self.trainer.accumulate_grad_batches if self.trainer else 1
         return Batches(lambda: self._training_batches(length), length)
 

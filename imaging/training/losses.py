@@ -12,13 +12,16 @@ from imaging.data import IGNORE
 
 
 class ClassificationLoss(nn.Module):
-    """Cross-entropy. With the `answers` of one pass over the cases, every class weighs alike."""
+    """Cross-entropy. With the `answers` of one pass over the cases, every class weighs alike.
+
+    `ordered` grades add the ranked probability score, by which a miss costs more the further off it is.
+    """
 
     weights: Tensor
 
-    def __init__(self, exclusive: bool, answers: NDArray[np.float32] | None) -> None:
+    def __init__(self, exclusive: bool, answers: NDArray[np.float32] | None, ordered: bool = False) -> None:
         super().__init__()
-        self.exclusive = exclusive
+        self.exclusive, self.ordered = exclusive, ordered
         weights = np.ones(1)
         if answers is not None:
             present, absent = (answers == 1).sum(axis=0).clip(1), (answers == 0).sum(axis=0).clip(1)
@@ -27,8 +30,19 @@ class ClassificationLoss(nn.Module):
 
     def forward(self, scores: Tensor, target: Tensor, known: Tensor) -> Tensor:
         if self.exclusive:
-            return -(scores.log_softmax(1) * target * self.weights).sum(1).mean()
+            costs = -scores.log_softmax(1)
+            if self.ordered:
+                costs = costs + (scores.softmax(1) - target).cumsum(1).square().sum(1, keepdim=True)
+            return (costs * target * self.weights).sum(1).mean()
         each = functional.binary_cross_entropy_with_logits(scores, target, pos_weight=self.weights, reduction="none")
+        return (each * known).sum() / known.sum().clamp(min=1)
+
+
+class RegressionLoss(nn.Module):
+    """Huber's loss on standardised numbers: the squared error, until it passes one standard deviation."""
+
+    def forward(self, scores: Tensor, target: Tensor, known: Tensor) -> Tensor:
+        each = functional.huber_loss(scores, target, reduction="none")
         return (each * known).sum() / known.sum().clamp(min=1)
 
 

@@ -10,6 +10,7 @@ from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 from torch.nn import functional
 
+from imaging.core.terms import Task
 from imaging.data import IGNORE
 from imaging.evaluation.ranking import roc_auc
 from imaging.inference.tiling import score_slabs
@@ -67,15 +68,25 @@ class ImagingModule(LightningModule):
 
 
 class ClassificationModule(ImagingModule):
-    """Logs `loss`, and `validation_auc`: the mean over classes."""
+    """For one answer an image. Logs `loss`, and `validation_auc`: the mean over classes.
+
+    For numbers it logs `validation_error`: the mean absolute error, in standard deviations of the training cases.
+    """
+
+    def scores(self, batch: Batch) -> Tensor:
+        scores: Tensor = self(batch["image"])
+        return scores.float()
 
     def validation_step(self, batch: Batch) -> None:
-        scores = self(batch["image"]).float()
+        scores = self.scores(batch)
         truth = batch["target"].masked_fill(~batch["known"], torch.nan)
         self.findings.append(torch.stack([truth, scores.log_softmax(1) if self.exclusive else scores]).cpu())
 
     def on_validation_epoch_end(self) -> None:
         truth, scores = torch.cat(self.findings, 1).numpy()
+        if self.plan.task == Task.REGRESS:
+            self.log("validation_error", float(np.nanmean(np.abs(scores - truth))))
+            return
         areas = np.array([roc_auc(*column) for column in zip(truth.T, scores.T, strict=True)])
         if np.isfinite(areas).any():
             self.log("validation_auc", float(np.nanmean(areas)))

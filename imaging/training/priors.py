@@ -3,13 +3,11 @@
 from time import monotonic
 
 import numpy as np
-import torch
 
-from imaging.core.terms import Split
 from imaging.evaluation.appearance import appearance
-from imaging.evaluation.calibration import undo_balance
 from imaging.evaluation.familiarity import Familiarity, fit_familiarity
 from imaging.evaluation.intervals import Floats, codes
+from imaging.networks.study import StudyNetwork
 from imaging.training.datamodule import ImagingData
 from imaging.training.modules import ImagingModule
 
@@ -29,9 +27,5 @@ def learn_familiarity(data: ImagingData, until: float) -> Familiarity | None:
 
 
 def balance_shifts(data: ImagingData, module: ImagingModule) -> Floats:
-    """What to add to a classifier's scores so that they reflect how common each class really is."""
-    if data.answers is None:
-        return np.zeros(data.plan.outputs)
-    answers = np.stack([data.labels.encode(case) for case in data.cohort.part(Split.TRAIN)])
-    weights = getattr(module.loss, "weights", torch.ones(1)).cpu().numpy()
-    return undo_balance(answers, data.answers, weights, data.labels.exclusive)
+    """Where calibration starts. A study's network has made these shifts itself."""
+    return np.zeros(data.plan.outputs) if isinstance(module.network, StudyNetwork) else data.shifts(module.loss)

@@ -28,22 +28,21 @@ class Sampler:
 
     def __init__(self, store: Store, order: Sequence[int], seed: int) -> None:
         self.store, self.plan, self.order, self.seed = store, store.plan, np.array(order), seed
-        self.window = window_shape(self.plan)
+        self.window, self.size = window_shape(self.plan), self.plan.schedule.batch
         self._shuffled = lru_cache(4)(lambda number: np.random.default_rng([seed, 1, number]).permutation(self.order))
 
     def draw(self, step: int, rank: int = 0, ranks: int = 1) -> Batch:
         """Windows for one step, before batch augmentation."""
-        random, size = np.random.default_rng([self.seed, 2, step, rank]), self.plan.schedule.batch
-        entries, origins = [], []
-        for position in range((step * ranks + rank) * size, (step * ranks + rank + 1) * size):
-            number, place = divmod(position, len(self.order))
-            entry, origin = self._place(self.store[int(self._shuffled(number)[place])], random)
-            entries.append(entry)
-            origins.append(origin)
-        batch = collate(entries, origins, self.window, self.store.device, self.plan.task)
+        random, turn = np.random.default_rng([self.seed, 2, step, rank]), step * ranks + rank
+        positions = (divmod(position, len(self.order)) for position in range(turn * self.size, (turn + 1) * self.size))
+        batch = self.windows([int(self._shuffled(number)[place]) for number, place in positions], random)
         if self.plan.augment.sample:
             self._augment_each(batch, int(random.integers(2**31)))
         return batch
+
+    def windows(self, chosen: Sequence[int], random: np.random.Generator) -> Batch:
+        entries, origins = zip(*(self._place(self.store[place], random) for place in chosen), strict=True)
+        return collate(entries, origins, self.window, self.store.device, self.plan.task)
 
     def _place(self, entry: Entry, random: np.random.Generator) -> tuple[Entry, list[int]]:
         if self.plan.task != Task.SEGMENT:

@@ -13,10 +13,11 @@ from imaging.data.overlap import Keys
 from imaging.inference.loading import load
 from imaging.inference.model import Model
 from imaging.report.evaluation import evaluation_page
-from imaging.workflows.assessment import METRICS, REPORT, assess, results_of, unseen, write_numbers
+from imaging.workflows.assessment import METRICS, REPORT, results_of, unseen, write_numbers
 from imaging.workflows.observation import Observer
 from imaging.workflows.output import FAILURES, check_output, replacing, write_failures
 from imaging.workflows.settings import settle
+from imaging.workflows.study_assessment import assess_studies
 
 _FILES = ("scores.csv", METRICS, REPORT, FAILURES)
 
@@ -49,6 +50,7 @@ def evaluate(
     models = [one if isinstance(one, Model) else load(one, device=settings.device) for one in given]
     _check_comparable(models[0], models[-1])
     record = models[0].record
+    settings = settings.model_copy(update={"group": settings.group or record.group or models[-1].record.group})
     cohort = gather(
         data,
         settings,
@@ -58,6 +60,8 @@ def evaluate(
         unit=record.unit,
         channel_names=record.channel_names,
     )
+    for one in models:
+        one.check_columns({column for case in cohort.cases for column in case.columns}, str(cohort.root))
     factors = find_factors(cohort, settings.by, settings.site)
     keys = [Keys.beside(one.folder) if one.folder else Keys.none(complete=False) for one in models]
     new = unseen(cohort, cohort.cases, sum(keys[1:], keys[0]), keep=settings.seen_cases == "keep")
@@ -70,7 +74,8 @@ def evaluate(
         observer.keep_to(failed)
     results = [results_of(seen, one.record, settings.specificity) for one, seen in zip(models, observers, strict=True)]
     other = results[1] if against is not None else None
-    assessment = assess("test", observers[0], results[0], record, factors, {"overlap": new.overlap}, against=other)
+    facts = {"overlap": new.overlap}
+    assessment = assess_studies("test", observers[0], results[0], record, factors, facts, against=other)
 
     failures = (*cohort.failures, *failed.values())
     with replacing(out, _FILES):

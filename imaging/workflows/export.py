@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from imaging.core.errors import Failure
+from imaging.core.errors import Failure, InputError
 from imaging.core.files import atomic, write_text
 from imaging.inference.folder import CARD, RECORD
 from imaging.inference.loading import load
@@ -15,6 +15,10 @@ from imaging.workflows.output import check_output, replacing
 from imaging.workflows.settings import settle
 
 _GRAPH = "model.onnx"
+_STUDY = (
+    "\n## One study at a time\n\nThis model pools a study's images. Give it all the images of one study as one batch. "
+    "It returns a single row of scores.\n"
+)
 _FILES = (_GRAPH, RECORD, CARD)
 
 
@@ -33,9 +37,14 @@ def export(model: str | Path | Model, out: str | Path, *, overwrite: bool = Fals
     settle(options)
     check_output(out, None, _FILES, overwrite)
     loaded = model if isinstance(model, Model) else load(model, device="cpu")
+    if loaded.record.fusions:
+        raise InputError(
+            "This model also reads clinical data, and the reading of cells cannot be written as ONNX. "
+            "Use it through `imaging predict` or imaging.load."
+        )
     graph, _, difference = convert(loaded.network, loaded.plan, trials=2)
     with replacing(out, _FILES), atomic(out / _GRAPH) as scratch:
         write_text(out / RECORD, loaded.record.model_dump_json(indent=1))
-        write_text(out / CARD, recipe(loaded.record))
+        write_text(out / CARD, recipe(loaded.record) + _STUDY * bool(loaded.record.group))
         scratch.write_bytes(graph)
     return Export(out / _GRAPH, difference)

@@ -14,6 +14,7 @@ from imaging.planning.planner import make_plan
 from imaging.report.inspection import inspection_page
 from imaging.report.inspection_summary import label_map_text
 from imaging.report.inspection_text import inspection_text
+from imaging.workflows.columns import with_columns
 from imaging.workflows.output import FAILURES, check_output, replacing, write_failures
 from imaging.workflows.settings import Settings, settle
 
@@ -52,7 +53,10 @@ def _with_plan(found: Audit, settings: Settings) -> tuple[Audit, Plan | None]:
     if found.cohort is None:
         return found, None
     try:
-        return found, make_plan(found.cohort, take_fingerprint(found.cohort, settings.cache), this_cpu(), settings)
+        cohort = with_columns(found.cohort, settings)
+        notes = [Problem(Kind.COLUMNS, Effect.WARNS, "", note) for note in cohort.notes[len(found.cohort.notes) :]]
+        found = replace(found, cohort=cohort, problems=(*found.problems, *notes))
+        return found, make_plan(cohort, take_fingerprint(cohort, settings.cache), this_cpu(), settings)
     except InputError as error:
         return replace(found, problems=(*found.problems, Problem(Kind.SETUP, Effect.STOPS, "", str(error)))), None
 

@@ -11,24 +11,31 @@ from imaging.core.errors import Failure, InputError
 from imaging.core.progress import track
 from imaging.core.terms import Task
 from imaging.data import IGNORE, Case, Cohort, load_annotation
+from imaging.data.studies import as_studies
 from imaging.evaluation.masks import Agreement, compare_planes
 from imaging.inference.features import last_features
 from imaging.inference.model import Model
 from imaging.inference.pipeline import run_model
-from imaging.inference.predictions import ClassPrediction, MaskPrediction, Prediction
+from imaging.inference.predictions import MaskPrediction, Prediction, WholePrediction
+from imaging.inference.studies import heaviest_first, study_networks
 from imaging.report.worst import WorstOutlines
 
 
 @dataclass(frozen=True, eq=False)
 class Observation:
-    """What is kept of one prediction: a classifier's raw `scores`, or a segmenter's `agreements` with the truth."""
+    """What is kept of one prediction: raw `scores` or numbers, or a segmenter's `agreements` with the truth.
+
+    The views of a study's `case` come heaviest first. A mask is too large to keep as `found`.
+    """
 
     case: Case
-    uncertainty: float
+    model: Model
+    uncertainty: float | None
     unfamiliarity: float | None
     features: NDArray[Any]
     scores: Sequence[float] = ()
     agreements: Sequence[Agreement] = ()
+    found: WholePrediction | None = None
 
 
 @dataclass
@@ -49,8 +56,8 @@ class Observer:
         self.in_millimetres = all(self.cohort.facts[case.id].spacing for case in self.cohort.cases)
 
     def observe(self, model: Model, cases: Sequence[Case]) -> None:
-        if self.cohort.task is Task.SEGMENT:
-            self._collect(model, cases, None)
+        if self.cohort.task is Task.SEGMENT or self.cohort.group or study_networks(model.network):
+            self._collect(model, as_studies(cases), None)
         else:
             with last_features(model.network) as features:
                 self._collect(model, cases, features if self.one_network else None)
@@ -64,11 +71,13 @@ class Observer:
 
     def _collect(self, model: Model, cases: Sequence[Case], features: Callable[[], NDArray[Any]] | None) -> None:
         def finish(case: Case, found: Prediction) -> Observation | Failure:
-            kept = case, found.uncertainty, found.unfamiliarity, features() if features else found.appearance
-            if not isinstance(found, ClassPrediction):
-                return Observation(*kept, agreements=self._compare(case, found))
+            if isinstance(found, MaskPrediction):
+                kept = found.uncertainty, found.unfamiliarity, found.appearance
+                return Observation(case, model, *kept, agreements=self._compare(case, found))
+            place = features() if features else found.evidence.ravel() if self.one_network else found.appearance
             if np.isfinite(found.scores).all():
-                return Observation(*kept, scores=found.scores)
+                doubt, study = None if model.labels.numeric else found.uncertainty, heaviest_first(case, found)
+                return Observation(study, model, doubt, found.unfamiliarity, place, found.scores, found=found)
             return Failure(case.id, "the network's scores for it are not finite numbers. Train again.")
 
         for outcome in track(run_model(model, cases, finish), "Validating", len(cases)):

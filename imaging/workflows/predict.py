@@ -9,28 +9,34 @@ from imaging.core.errors import Failure, InputError, suggestion
 from imaging.core.files import digest, remove, write_text
 from imaging.core.progress import say, track, warn
 from imaging.core.terms import MaskFormat, Task
-from imaging.data import Case, case_stamp, find_inputs
+from imaging.data import Case, case_stamp
 from imaging.data.discovery import Data
+from imaging.inference.joint import cells_of
 from imaging.inference.journal import JOURNAL, Journal
 from imaging.inference.loading import load
 from imaging.inference.model import Model
 from imaging.inference.outputs import (
+    ATTENTION,
     LESIONS,
     PREDICTIONS,
-    class_row,
+    SHAP,
+    answer_row,
+    attention_rows,
     lesion_rows,
     mask_row,
     output_names,
+    study_row,
     trust_row,
     write_tables,
 )
 from imaging.inference.pipeline import run_model, tuned_for
-from imaging.inference.predictions import ClassPrediction, Prediction
+from imaging.inference.predictions import MaskPrediction, Prediction
 from imaging.workflows.output import FAILURES, check_output, replacing, write_failures
+from imaging.workflows.prediction_inputs import clinical_gaps, inputs_for
 from imaging.workflows.settings import settle
 
 _DRIFT = "drift.txt"
-_FILES = (PREDICTIONS, LESIONS, "masks", "probabilities", "explanations", _DRIFT, FAILURES, JOURNAL)
+_FILES = (PREDICTIONS, LESIONS, ATTENTION, "masks", "probabilities", "explanations", _DRIFT, FAILURES, JOURNAL)
 
 
 @dataclass(frozen=True)
@@ -64,8 +70,7 @@ def predict(
     check_output(out, input, _FILES, overwrite or (out / JOURNAL).exists())
     loaded = model if isinstance(model, Model) else load(model, device=settings.device)
     _check_format(format, loaded)
-    record = loaded.record
-    inputs = find_inputs(input, settings, unit=record.unit, channel_names=record.channel_names, cache=settings.cache)
+    inputs = inputs_for(loaded, input, settings)
     journal = Journal(
         out, digest(loaded.identity, inputs.root.resolve(), str(format), probabilities, flips, bool(explain))
     )
@@ -74,27 +79,36 @@ def predict(
             f"{out}: this folder holds an unfinished prediction with another model, input or options. "
             "Repeat that command to finish it, choose another --out, or pass --overwrite."
         )
-    names = output_names(inputs.cases)
-    stamps = {case.id: digest(case_stamp(case), names[case.id]) for case in inputs.cases}
+    names, gaps = output_names(inputs.cases), clinical_gaps(loaded, inputs.cases)
 
+    def stamp(case: Case) -> str:
+        return digest(case_stamp(case), names[case.id], cells_of(case.columns, loaded.record.columns))
+
+    stamps = {case.id: stamp(case) for case in inputs.cases}
     explained = None
     if explain:
-        from imaging.workflows.explaining import explainer
+        from imaging.workflows.explaining import explainer, shap_row
 
         explained = explainer(loaded)
 
     def finish(case: Case, found: Prediction) -> Failure | None:
-        if isinstance(found, ClassPrediction):
-            row, lesions = class_row(found), []
-        else:
+        details = {}
+        if isinstance(found, MaskPrediction):
             row, lesions = mask_row(found, out, names[case.id], format, probabilities), lesion_rows(found)
+        else:
+            row, lesions = answer_row(found) | gaps.get(case.id, {}), []
+            if case.group:
+                row, details[ATTENTION] = row | study_row(found), attention_rows(found)
+            if explain and loaded.record.fusions:
+                details[SHAP] = [shap_row(loaded, case, found)]
         try:
             row |= trust_row(found) | (
                 explained(case, found, out, f"explanations/{names[case.id]}") if explained else {}
             )
         except InputError as error:
             return Failure(case.id, str(error))
-        journal.add(case.id, stamp=stamps[case.id], row=row, lesions=lesions)
+        done = stamp(case) if case.group else stamps[case.id]  # a study that lost an image is tried again on resuming
+        journal.add(case.id, stamp=done, row=row, lesions=lesions, details=details)
         return None
 
     with replacing(out, _FILES, resume=journal.resumes):
@@ -134,6 +148,6 @@ def _check_format(format: str | None, model: Model) -> None:
     if format not in list(MaskFormat):
         raise InputError(f"--format: '{format}' is not a mask format. {suggestion(format, MaskFormat)}")
     if model.plan.task != Task.SEGMENT:
-        raise InputError("--format: this model classifies, and writes no masks. Leave the option out.")
+        raise InputError("--format: this model writes no masks. Leave the option out.")
     if format == MaskFormat.PNG and model.plan.dims == 3:
         raise InputError("--format: PNG cannot hold this model's volumes. Use nifti, dicom-seg or rtstruct.")

@@ -1,0 +1,113 @@
+"""Joins trained networks with a model of the clinical data, by what each is worth on held-out training patients."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from torch import nn
+
+from imaging.clinical.beside_images import ClinicalRows, choosing_cases
+from imaging.clinical.contest import CHOSEN, Contest, hold_contest
+from imaging.core.progress import say
+from imaging.core.terms import Split
+from imaging.data import Case, Cohort
+from imaging.evaluation.calibration import Calibration, Calibrator
+from imaging.evaluation.comparison import Answer
+from imaging.evaluation.intervals import Codes, Floats
+from imaging.evaluation.stacking import fit_weights
+from imaging.inference.folder import Record
+from imaging.inference.joint import Fusion, JointModel, as_scores
+from imaging.inference.model import Model
+from imaging.inference.studies import study_networks, with_members
+from imaging.planning.hardware import Hardware
+from imaging.workflows.observation import Observation, Observer
+from imaging.workflows.settings import Settings
+
+_CONTEST_SHARE = 0.2  # of --time, at most
+_START = (1 / 3, 1 / 3, 2 / 3)  # the network's two heads say much the same, and so share their weight
+
+
+@dataclass(frozen=True, eq=False)
+class _Side:
+    """The clinical side of one training. The `choosing` cases are those that its network has not seen."""
+
+    cohort: Cohort
+    table: ClinicalRows
+    contest: Contest
+    choosing: tuple[Case, ...]
+
+
+class Joining:
+    """`cohorts` are the folds, or the whole run. Their clinical models are fitted at once, before any network is."""
+
+    def __init__(self, cohorts: Sequence[Cohort], settings: Settings, time: float | None) -> None:
+        say("Fitting models of the clinical data alone.")
+        seconds = time and _CONTEST_SHARE * time / len(cohorts)
+        self.sides = [_fit_side(cohort, settings, seconds) for cohort in cohorts]
+        self.joined = 0
+
+    def join(self, networks: Sequence[nn.Module], record: Record, hardware: Hardware) -> list[nn.Module]:
+        """For the networks of the next training."""
+        side, self.joined = self.sides[self.joined], self.joined + 1
+        return [_weighed(network, side, record, hardware) for network in networks]
+
+    def baselines(self, observations: Sequence[Observation]) -> dict[str, Answer]:
+        """Each case is answered by the folds that did not train on it. Only baselines that all had time for count."""
+        found = list(self._answers(observations))
+        counts = sum(new for new, _ in found)[:, None]
+        return {
+            name: Answer(*sum(np.array(answers[name]) * new[:, None] for new, answers in found) / counts)
+            for name in found[0][1]
+            if name != CHOSEN and all(name in answers for _, answers in found)
+        }
+
+    def _answers(self, observations: Sequence[Observation]) -> Iterator[tuple[Floats, dict[str, Answer]]]:
+        for side in self.sides:
+            pool = {case.study for case in side.cohort.cases} - set(side.table.ids)
+            new = [one.case.id in pool or one.case.split is Split.TEST for one in observations]
+            yield np.array(new, float), side.contest.answers([one.case.columns for one in observations])
+
+
+def _fit_side(cohort: Cohort, settings: Settings, seconds: float | None) -> _Side:
+    table = ClinicalRows.of(cohort)
+    contest = hold_contest(
+        table.rows,
+        table.truth,
+        table.patients,
+        table.goal,
+        table.chosen,
+        settings,
+        seed=settings.seed,
+        seconds=seconds,
+        specificity=settings.specificity,
+        every_fold=True,
+    )
+    return _Side(cohort, table, contest, choosing_cases(cohort))
+
+
+def _weighed(network: nn.Module, side: _Side, record: Record, hardware: Hardware) -> JointModel:
+    labels, table, winner = record.labels, side.table, side.contest.winner
+    prior = as_scores(np.ma.masked_invalid(table.truth).mean(axis=0).filled(0), labels)
+    neutral = Calibration.neutral(len(labels.names), labels.exclusive)
+    fusion = Fusion(clinical=winner.spec, calibrations=(neutral, neutral), weights=_START, prior=prior.tolist())
+    model, observer = JointModel(study_networks(network)[0], fusion, winner), Observer(side.cohort, 0)
+    observer.observe(Model(with_members(record, [model]), model, hardware), side.choosing)
+
+    place = {name: number for number, name in enumerate(table.ids)}
+    seen = [(place[one.case.id], one.found.parts) for one in observer.observations if one.found]
+    seen = [(row, parts) for row, parts in seen if np.isfinite(side.contest.held_out[row]).all()]
+    if seen:
+        rows, parts = [row for row, _ in seen], np.stack([own for _, own in seen], axis=1)
+        parts[2] = as_scores(side.contest.held_out[rows], labels)  # the table model itself was fitted on these rows
+        truth = as_scores(table.truth[rows], labels) if labels.numeric else table.truth[rows]
+        model.fusion = _fitted(fusion, parts, truth, table.patients[rows])
+    return model
+
+
+def _fitted(fusion: Fusion, parts: Floats, truth: Floats, patients: Codes) -> Fusion:
+    kind, calibrations = fusion.clinical.kind, list(fusion.calibrations)
+    for place in range(len(calibrations)) if kind != "number" else ():
+        fit = Calibrator(np.zeros(truth.shape[1]), kind == "class").fit(parts[place], truth, patients)
+        calibrations[place], parts[place] = fit, parts[place] * fit.scales + fit.shifts
+    weights = fit_weights(parts, truth, patients, np.array(fusion.prior), _START, kind)
+    return fusion.model_copy(update={"calibrations": tuple(calibrations), "weights": tuple(weights.tolist())})
