@@ -1,4 +1,4 @@
-"""Synthetic CT scans of an invented body, for the demo, for tests and for trying things out. They show no person."""
+"""Synthetic CT scans and studies, for the demo, for tests and for trying things out. They show no person."""
 
 from pathlib import Path
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image as Pillow
 from pydicom import Dataset
 from pydicom.dataset import FileMetaDataset
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
@@ -13,6 +14,7 @@ from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 from imaging.core.files import write_csv
 
 SPACING = (4.0, 4.0, 5.0)
+_ANSWER = ("no", "yes")
 
 
 def make_phantom(
@@ -67,3 +69,28 @@ def write_series(
         file.InstanceNumber, file.ImagePositionPatient = number + 1, [0, 0, number * spacing[2]]
         file.set_pixel_data(np.ascontiguousarray(plane), "MONOCHROME2", 16)
         file.save_as(folder / f"{number + 1:03}.dcm", enforce_file_format=True)
+
+
+def write_studies(folder: Path, count: int, *, first: int = 0, views: int = 3, side: int = 24) -> None:
+    """`images/` with 1 to `views` noisy pictures a study, and `labels.csv`. Half the studies have a `spot`.
+
+    It `shows` in just one picture, with a radius of `size` pixels, which sets its `grade`. `marker` is a coin's toss,
+    and `either` is yes for a spot or a marker but not for both: neither the pictures nor the table tell it alone.
+    """
+    rows, (y, x) = [], np.mgrid[:side, :side]
+    for number in range(first, first + count):
+        random, name = np.random.default_rng(number), f"study-{number:04}"
+        spot, marker, pictures = number % 2 == 1, bool(random.random() < 0.5), random.integers(1, views + 1)
+        size, witness, age = random.uniform(2.5, 7), random.integers(pictures), random.integers(30, 90)
+        study = {"study": name, "patient_id": f"person-{number // 2}", "spot": _ANSWER[spot], "age": age}
+        study |= {"marker": "raised" if marker else "normal", "either": _ANSWER[spot != marker]}
+        study |= {"size": round(size * spot, 2), "grade": ("none", "mild", "severe")[spot * (1 + (size > 4.75))]}
+        study["note"] = f"The blood marker was {'raised' if marker else 'normal'} on admission."
+        for view in range(pictures):
+            shows, (row, column) = bool(spot and view == witness), random.uniform(7, side - 7, 2)
+            grey = 90 + 110 * shows * (size + 0.5 - np.hypot(y - row, x - column)).clip(0, 1)
+            file = folder / "images" / f"{name}_{view}.png"
+            file.parent.mkdir(parents=True, exist_ok=True)
+            Pillow.fromarray((grey + random.normal(0, 12, grey.shape)).clip(0, 255).astype(np.uint8)).save(file)
+            rows.append({"image": file.name, "shows": _ANSWER[shows], **study})
+    write_csv(folder / "labels.csv", list(rows[0]), rows)

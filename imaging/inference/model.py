@@ -93,10 +93,8 @@ class Model:
             raise InputError("predict: the list of images is empty. Give at least one.")
         if self.plan.task == Task.SEGMENT:
             return self.segment(self._read(pictures[0]), flips, probabilities)
-        row = {
-            name: "" if cell is None else str(cell).strip()
-            for name, cell in dict({} if columns is None else columns).items()
-        }
+        cells = () if columns is None else columns.items()
+        row = {name: "" if cell is None else str(cell).strip() for name, cell in cells}
         self.check_columns(row, "predict(columns=...)")
         names = [str(one) if isinstance(one, str | Path) else str(place) for place, one in enumerate(pictures)]
         views = {name: self.voxels(self._read(one)) for name, one in zip(names, pictures, strict=True)}
