@@ -1,7 +1,7 @@
 """The resolved label map, which travels in the model."""
 
 from collections.abc import Mapping
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,6 +58,10 @@ class Labels(Schema):
         known = np.ma.masked_invalid(answers.astype(float))
         centre, spread = known.mean(axis=0).filled(0).tolist(), known.std(axis=0).filled(0).tolist()
         return self.model_copy(update={"centre": tuple(centre), "spread": tuple(one or 1.0 for one in spread)})
+
+    def standardised(self, values: NDArray[Any]) -> NDArray[np.float64]:
+        """Numbers as a network learns them. Classes stay as they are."""
+        return np.asarray((values - self.centre) / self.spread)
 
     def numbers(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
         """A network's outputs in the targets' own units."""

@@ -70,7 +70,7 @@ class Record(Schema):
         return self
 
 
-def write_model(folder: Path, record: Record, network: nn.Module, card: str) -> None:
+def write_model(folder: Path, record: Schema, network: nn.Module, card: str) -> None:
     state = {key: tensor.detach().cpu().contiguous().clone() for key, tensor in network.state_dict().items()}
     with atomic(folder) as scratch:
         scratch.mkdir()
@@ -96,6 +96,8 @@ def read_record(folder: Path) -> Record:
         newer = values["format"] > FORMAT
     except (OSError, ValueError, KeyError, TypeError):
         raise InputError(f"{file}: the file is damaged. Copy the model folder again.") from None
+    if values.get("input") == "table":
+        raise InputError(f"{folder}: this is a model of a table, and one of images is needed here. Give another.")
     if newer:
         raise InputError(f"{file}: this model has format {values['format']}, from a newer release. Upgrade imaging.")
     return Record.parse(values, f"{file} is damaged")

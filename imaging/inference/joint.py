@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from imaging.clinical.branch import LearntFeatures
 from imaging.clinical.encoding import Encoding
-from imaging.clinical.winner import ClinicalPlan, Winner, calibrated
+from imaging.clinical.winner import ClinicalPlan, Winner
 from imaging.core.schema import Schema
 from imaging.data import Labels
 from imaging.data.tables import find_column
@@ -52,24 +52,16 @@ class JointModel(nn.Module):
     @torch.no_grad()
     def parts(self, evidence: Tensor, matrix: Tensor, labels: Labels) -> Floats:
         """The scores of each of the PARTS, from the studies' pooled evidence: part, case, output."""
-        device, plan = self.network.shift.device, self.fusion.clinical
+        device = self.network.shift.device
         found = [*self.network.heads(evidence.to(device), matrix.to(device)), self.table.panel(matrix.to(device))]
         *heads, table = (one.cpu().double().numpy() for one in found)
         scaled = [own * fit.scales + fit.shifts for own, fit in zip(heads, self.fusion.calibrations, strict=True)]
-        return np.stack([*scaled, as_scores(calibrated(table, plan.calibration, plan.kind).values, labels)])
+        return np.stack([*scaled, labels.standardised(table)])
 
 
 def study_network(model: nn.Module, outputs: int, grouped: bool, encoding: Encoding | None) -> StudyNetwork:
     branch = LearntFeatures(encoding) if encoding else None
     return StudyNetwork(model, outputs, grouped, (branch, branch.width) if branch else None)
-
-
-def as_scores(values: Floats, labels: Labels) -> Floats:
-    """Probabilities or numbers, on the scale of a network's outputs."""
-    if labels.numeric:
-        return np.asarray((values - labels.centre) / labels.spread)
-    logs = np.log(values.clip(1e-6))
-    return np.asarray(logs - (logs.mean(axis=-1, keepdims=True) if labels.exclusive else np.log1p(1e-6 - values)))
 
 
 def cells_of(row: Row, columns: Sequence[str]) -> dict[str, str]:

@@ -80,7 +80,7 @@ class Store:
                 raise InputError(f"{len(self.failures)} cases cannot be trained on. The last: {error}") from None
             return None
         if self.plan.task != Task.SEGMENT:
-            answers = torch.from_numpy((self.labels.encode(case) - self.labels.centre) / self.labels.spread).float()
+            answers = torch.from_numpy(self.labels.standardised(self.labels.encode(case))).float()
             tensors |= {"target": answers.nan_to_num(), "known": answers.isfinite()}
         places = tensors.pop("places", torch.empty(0, 0, dtype=torch.int32)).numpy().copy()
         size = sum(tensor.nbytes for tensor in tensors.values())

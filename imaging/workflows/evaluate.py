@@ -12,6 +12,8 @@ from imaging.data.factors import find_factors
 from imaging.data.overlap import Keys
 from imaging.inference.loading import load
 from imaging.inference.model import Model
+from imaging.inference.opening import table_model
+from imaging.inference.table_model import TableModel
 from imaging.report.evaluation import evaluation_page
 from imaging.workflows.assessment import METRICS, REPORT, results_of, unseen, write_numbers
 from imaging.workflows.observation import Observer
@@ -19,7 +21,7 @@ from imaging.workflows.output import FAILURES, check_output, replacing, write_fa
 from imaging.workflows.settings import settle
 from imaging.workflows.study_assessment import assess_studies
 
-_FILES = ("scores.csv", METRICS, REPORT, FAILURES)
+FILES = ("scores.csv", METRICS, REPORT, FAILURES)
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,14 @@ def evaluate(
     `by="site,sex"` adds subgroups. `against` is a second model, to compare with on the same cases.
     """
     settings, out = settle(options), Path(out)
-    check_output(out, data, _FILES, overwrite)
+    check_output(out, data, FILES, overwrite)
+    if of_table := table_model(model):
+        from imaging.workflows.table_prediction import evaluate_table
+
+        return evaluate_table(of_table, data, out, settings, against)
     given = [model] if against is None else [model, against]
     models = [one if isinstance(one, Model) else load(one, device=settings.device) for one in given]
-    _check_comparable(models[0], models[-1])
+    check_comparable(models[0], models[-1])
     record = models[0].record
     settings = settings.model_copy(update={"group": settings.group or record.group or models[-1].record.group})
     cohort = gather(
@@ -78,14 +84,14 @@ def evaluate(
     assessment = assess_studies("test", observers[0], results[0], record, factors, facts, against=other)
 
     failures = (*cohort.failures, *failed.values())
-    with replacing(out, _FILES):
-        metrics = write_numbers(out, _FILES[0], [assessment])
+    with replacing(out, FILES):
+        metrics = write_numbers(out, FILES[0], [assessment])
         write_text(out / REPORT, evaluation_page([assessment], record, cohort, failures))
         write_failures(out, failures)
     return Evaluation(out, metrics, failures)
 
 
-def _check_comparable(first: Model, second: Model) -> None:
+def check_comparable(first: Model | TableModel, second: Model | TableModel) -> None:
     ours, theirs = ((one.plan.task, one.labels.names, one.labels.exclusive) for one in (first, second))
     if ours != theirs:
         raise InputError(

@@ -7,6 +7,7 @@ from typing import Any
 from imaging.core.errors import Failure, InputError
 from imaging.core.files import write_csv, write_text
 from imaging.data import Audit, Data, Effect, Kind, Problem, audit, case_table
+from imaging.data.lone_table import find_table
 from imaging.planning.fingerprint import take_fingerprint
 from imaging.planning.hardware import this_cpu
 from imaging.planning.plan import Plan
@@ -18,8 +19,8 @@ from imaging.workflows.columns import with_columns
 from imaging.workflows.output import FAILURES, check_output, replacing, write_failures
 from imaging.workflows.settings import Settings, settle
 
-_PAGE = "inspection.html"
-_FILES = (_PAGE, "cases.csv", "problems.csv", "labels.yaml", FAILURES)
+PAGE = "inspection.html"
+FILES = (PAGE, "cases.csv", "problems.csv", "labels.yaml", FAILURES)
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,16 @@ def inspect(data: Data, out: str | Path | None = None, *, overwrite: bool = Fals
     """
     settings, folder = settle(options), None if out is None else Path(out)
     if folder:
-        check_output(folder, data, _FILES, overwrite)
+        check_output(folder, data, FILES, overwrite)
+    if table := find_table(data, settings, settings.cache):
+        from imaging.workflows.table_inspection import inspect_table
+
+        return inspect_table(table, folder, settings)
     found, plan = _with_plan(audit(data, settings, seed=settings.seed, cache=settings.cache), settings)
     summary = inspection_text(found, plan)
     if folder:
         _write(folder, found, inspection_page(found, plan))
-        summary += f"\nThe page: {folder / _PAGE}"
+        summary += f"\nThe page: {folder / PAGE}"
     return Inspection(folder, found, plan, summary, found.failures)
 
 
@@ -64,8 +69,8 @@ def _with_plan(found: Audit, settings: Settings) -> tuple[Audit, Plan | None]:
 def _write(out: Path, found: Audit, page: str) -> None:
     """The case table holds the cases that training would use or, where there are none yet, all that could be read."""
     usable = tuple(case for case in found.cases if case.split) or found.cases
-    with replacing(out, _FILES):
-        write_text(out / _PAGE, page)
+    with replacing(out, FILES):
+        write_text(out / PAGE, page)
         write_csv(out / "cases.csv", *case_table(replace(found, cases=usable)))
         write_csv(out / "problems.csv", ["kind", "effect", "case", "cause"], map(asdict, found.problems))
         if found.label_map:

@@ -10,13 +10,13 @@ from imaging.clinical.beside_images import ClinicalRows, choosing_cases
 from imaging.clinical.contest import CHOSEN, Contest, hold_contest
 from imaging.core.progress import say
 from imaging.core.terms import Split
-from imaging.data import Case, Cohort
+from imaging.data import Case, Cohort, Labels
 from imaging.evaluation.calibration import Calibration, Calibrator
 from imaging.evaluation.comparison import Answer
 from imaging.evaluation.intervals import Codes, Floats
 from imaging.evaluation.stacking import fit_weights
 from imaging.inference.folder import Record
-from imaging.inference.joint import Fusion, JointModel, as_scores
+from imaging.inference.joint import Fusion, JointModel
 from imaging.inference.model import Model
 from imaging.inference.studies import study_networks, with_members
 from imaging.planning.hardware import Hardware
@@ -69,7 +69,7 @@ class Joining:
 
 
 def _fit_side(cohort: Cohort, settings: Settings, seconds: float | None) -> _Side:
-    table = ClinicalRows.of(cohort)
+    table, choosing = ClinicalRows.of(cohort), choosing_cases(cohort)
     contest = hold_contest(
         table.rows,
         table.truth,
@@ -80,14 +80,14 @@ def _fit_side(cohort: Cohort, settings: Settings, seconds: float | None) -> _Sid
         seed=settings.seed,
         seconds=seconds,
         specificity=settings.specificity,
-        every_fold=True,
+        first_fold=np.isin(table.ids, [case.study for case in choosing]),
     )
-    return _Side(cohort, table, contest, choosing_cases(cohort))
+    return _Side(cohort, table, contest, choosing)
 
 
 def _weighed(network: nn.Module, side: _Side, record: Record, hardware: Hardware) -> JointModel:
     labels, table, winner = record.labels, side.table, side.contest.winner
-    prior = as_scores(np.ma.masked_invalid(table.truth).mean(axis=0).filled(0), labels)
+    prior = _prior(table.truth, labels)
     neutral = Calibration.neutral(len(labels.names), labels.exclusive)
     fusion = Fusion(clinical=winner.spec, calibrations=(neutral, neutral), weights=_START, prior=prior.tolist())
     model, observer = JointModel(study_networks(network)[0], fusion, winner), Observer(side.cohort, 0)
@@ -98,10 +98,18 @@ def _weighed(network: nn.Module, side: _Side, record: Record, hardware: Hardware
     seen = [(row, parts) for row, parts in seen if np.isfinite(side.contest.held_out[row]).all()]
     if seen:
         rows, parts = [row for row, _ in seen], np.stack([own for _, own in seen], axis=1)
-        parts[2] = as_scores(side.contest.held_out[rows], labels)  # the table model itself was fitted on these rows
-        truth = as_scores(table.truth[rows], labels) if labels.numeric else table.truth[rows]
-        model.fusion = _fitted(fusion, parts, truth, table.patients[rows])
+        parts[2] = labels.standardised(side.contest.held_out[rows])  # the stored table model has seen these rows
+        model.fusion = _fitted(fusion, parts, labels.standardised(table.truth[rows]), table.patients[rows])
     return model
+
+
+def _prior(truth: Floats, labels: Labels) -> Floats:
+    """The scores that say no more than how common each label is, or what the mean number is."""
+    usual = np.ma.masked_invalid(truth).mean(axis=0).filled(0)
+    if labels.numeric:
+        return labels.standardised(usual)
+    usual = usual.clip(1e-4, 1 - 1e-4)
+    return np.asarray(np.log(usual if labels.exclusive else usual / (1 - usual)))
 
 
 def _fitted(fusion: Fusion, parts: Floats, truth: Floats, patients: Codes) -> Fusion:

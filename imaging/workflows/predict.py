@@ -11,10 +11,12 @@ from imaging.core.progress import say, track, warn
 from imaging.core.terms import MaskFormat, Task
 from imaging.data import Case, case_stamp
 from imaging.data.discovery import Data
+from imaging.evaluation.familiarity import Familiarity
 from imaging.inference.joint import cells_of
 from imaging.inference.journal import JOURNAL, Journal
 from imaging.inference.loading import load
 from imaging.inference.model import Model
+from imaging.inference.opening import table_model
 from imaging.inference.outputs import (
     ATTENTION,
     LESIONS,
@@ -36,7 +38,7 @@ from imaging.workflows.prediction_inputs import clinical_gaps, inputs_for
 from imaging.workflows.settings import settle
 
 _DRIFT = "drift.txt"
-_FILES = (PREDICTIONS, LESIONS, ATTENTION, "masks", "probabilities", "explanations", _DRIFT, FAILURES, JOURNAL)
+FILES = (PREDICTIONS, LESIONS, ATTENTION, "masks", "probabilities", "explanations", _DRIFT, FAILURES, JOURNAL)
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,13 @@ def predict(
     If `out` holds an unfinished prediction with the same model, input and options, it goes on from there.
     """
     settings, out, probabilities, flips = settle(options), Path(out), bool(probabilities), bool(flips)
-    check_output(out, input, _FILES, overwrite or (out / JOURNAL).exists())
+    check_output(out, input, FILES, overwrite or (out / JOURNAL).exists())
+    if of_table := table_model(model):
+        if format or probabilities or flips:
+            raise InputError("--format, --probabilities and --flips are for images, and this is a model of a table.")
+        from imaging.workflows.table_prediction import predict_table
+
+        return predict_table(of_table, input, out, settings, bool(explain))
     loaded = model if isinstance(model, Model) else load(model, device=settings.device)
     _check_format(format, loaded)
     inputs = inputs_for(loaded, input, settings)
@@ -111,7 +119,7 @@ def predict(
         journal.add(case.id, stamp=done, row=row, lesions=lesions, details=details)
         return None
 
-    with replacing(out, _FILES, resume=journal.resumes):
+    with replacing(out, FILES, resume=journal.resumes):
         journal.begin()
         journal.drop_stale(stamps)
         waiting = [case for case in inputs.cases if case.id not in journal.places]
@@ -121,24 +129,23 @@ def predict(
         failures = [*inputs.failures, *filter(None, track(outcomes, "Predicting", len(waiting)))]
         rows = write_tables(out, journal, [case.id for case in inputs.cases if case.id in journal.places])
         write_failures(out, failures)
-        drift = _report_drift(loaded, rows, out / _DRIFT)
+        drift = report_drift(loaded.record.familiarity, rows, out, "images")
         journal.end()
     return Predictions(out, tuple(rows), tuple(failures), drift)
 
 
-def _report_drift(model: Model, rows: Sequence[dict[str, Any]], file: Path) -> str | None:
+def report_drift(usual: Familiarity | None, rows: Sequence[dict[str, Any]], out: Path, cases: str) -> str | None:
+    file = out / _DRIFT
     remove(file)
-    if not model.record.familiarity:
+    if not usual:
         return None
-    found = model.record.familiarity.drift([row["unfamiliarity"] for row in rows])
+    found = usual.drift([row["unfamiliarity"] for row in rows], cases)
     message: str | None = found["message"]
     if message:
         write_text(file, f"{message}\n")
         warn(message)
     elif found["unfamiliar"]:
-        warn(
-            f"{found['unfamiliar']} of {len(rows)} images are unlike the training images; see the column 'unfamiliar'."
-        )
+        warn(f"{found['unfamiliar']} of {len(rows)} {cases} are unlike those of training; see the column 'unfamiliar'.")
     return message
 
 

@@ -14,7 +14,14 @@ from imaging.planning.plan import Plan
 from imaging.workflows.settings import Settings, flatten
 
 STATE = ".run.json"
-_MOVABLE = {"device", "cache", "cache_gb", "loggers", "compile", "checkpoint_every"}  # none of these changes what is learned
+_MOVABLE = {
+    "device",
+    "cache",
+    "cache_gb",
+    "loggers",
+    "compile",
+    "checkpoint_every",
+}  # none of these changes what is learned
 
 
 class RunState(Schema):
