@@ -51,7 +51,8 @@ def _search(columns: Mapping[str, Column], truth: Floats, numeric: bool) -> Iter
     taken: list[str] = []
     for name in columns:
         by_value = name in few and _left_by_cells(few[name], truth, 0.8) <= (_NUMBER if numeric else _CATEGORY)
-        if by_value or (name in numbers and _is_rule(numbers[name][:, None], truth, numeric)):
+        by_gaps = _left_by_cells(columns[name].filled.astype(np.intp), truth, 0.8) <= _MEASUREMENT
+        if by_value or by_gaps or (name in numbers and _is_rule(numbers[name][:, None], truth, numeric)):
             taken.append(name)
             yield Giveaway((name,), "gives the label away: by itself it settles nearly every training case")
     if len(truth) < _FEWEST_TOGETHER:
