@@ -62,7 +62,7 @@ def fit_familiarity(appearances: Floats, patients: Codes) -> Familiarity | None:
     count = len(np.unique(patients))
     if count < _FEWEST_PATIENTS:
         return None
-    directions = min(_MOST_DIRECTIONS, count // _PATIENTS_A_DIRECTION)
+    directions = min(_MOST_DIRECTIONS, count // _PATIENTS_A_DIRECTION, appearances.shape[1] // 2)
     folds, distances = deal(patients, np.zeros_like(patients), _FOLDS), np.empty(len(patients))
     for fold in range(_FOLDS):
         distances[folds == fold] = _gaussian(appearances[folds != fold], directions).distance(
