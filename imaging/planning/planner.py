@@ -27,7 +27,7 @@ from imaging.planning.plan import (
 from imaging.planning.sizing import Problem, Sized, size_network
 
 _TRAINING_SHARE = 0.8  # of the time; the rest goes to reading and validation
-_STEP_SECONDS = 0.15  # with --steps, the network is sized as if each took this long
+STEP_SECONDS = 0.15  # with --steps, the network is sized as if each took this long
 _UNTIMED_LIMITS = {"cpu": (60, 1800), "mps": (60, 3600), "cuda": (60, 8 * 3600)}
 
 
@@ -57,7 +57,7 @@ def make_plan(
 
     decide = Decisions("schedule", given.schedule, reasons)
     steps = given.schedule.steps
-    seconds = steps * _STEP_SECONDS if steps else decide("time", _enough_time(problem, hardware), "suits this data")
+    seconds = steps * STEP_SECONDS if steps else decide("time", _enough_time(problem, hardware), "suits this data")
     operations = seconds * _TRAINING_SHARE * hardware.rate
     sized = size_network(Decisions("network", given.network, reasons), problem, operations, hardware)
     schedule = _plan_schedule(decide, sized, task, hardware)
