@@ -1,5 +1,7 @@
 """Columns that name a row and say nothing about a patient. The label plays no part in finding them."""
 
+import re
+
 import numpy as np
 
 from imaging.clinical.cells import Column, patients_with
@@ -10,6 +12,7 @@ from imaging.evaluation.intervals import Codes
 _ID_WORDS = {"id", "uid", "uuid", "identifier", "idx", "accession", "mrn", "unnamed", "filename"}
 _COUNTED = {"case", "study", "sample", "record", "row", "serial", "visit", "admission", "exam", "series", "s", "sl"}
 _NUMBER_WORDS = {"no", "nr", "num", "number", "code"}
+_DATE = re.compile(r"\d{1,4}[-/.](\d{1,2}|[a-z]{3})[-/.]\d{1,4}\b")
 _FEWEST = 20  # patients, below which values may all differ by chance
 _SENTENCE = 4  # words
 
@@ -31,10 +34,12 @@ def why_identifier(name: str, column: Column, patients: Codes) -> str | None:
     whole = bool((column.numbers[filled][~worded] % 1 == 0).all())
     if whole and is_id_name(name) and (bare(name) in PATIENT_COLUMNS or distinct > min(owners / 2, 5 * FEW_VALUES)):
         return "is an identifier, going by its name and its many values"
+    if distinct > FEW_VALUES and 2 * sum(bool(_DATE.match(word)) for word in column.vocabulary) > distinct:
+        return "holds dates, which name a visit and will not come again"
     if distinct > FEW_VALUES and (worded & (sharers[codes] < FEWEST_SHARERS)).mean() > 0.5:
         if np.median([word.count(" ") + 1 for word in column.vocabulary]) >= _SENTENCE:
             return "is free text, which --text can learn from"
-        return "is an identifier, a name or a date: most of its values belong to one or two patients"
+        return "is an identifier or a name: most of its values belong to one or two patients"
     if whole and not worded.any() and owners >= _FEWEST and len(codes) and (sharers[codes] == 1).mean() > 0.98:
         numbers = column.numbers[filled]
         steps = np.diff(numbers)

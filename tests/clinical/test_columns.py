@@ -81,8 +81,9 @@ def test_honest_columns_are_not_called_out():
         lambda ill, random: np.where(ill, random.normal(size=COUNT).round(2).astype(str), ""),
         lambda _, random: random.permutation(COUNT) + 1000,
         lambda _, random: [f"H-{number}" for number in random.permutation(COUNT)],
+        lambda _, random: [f"2024-03-{day:02}" for day in random.integers(1, 29, COUNT)],
     ],
-    ids=["score", "subtype", "measured only in the ill", "running number", "code"],
+    ids=["score", "subtype", "measured only in the ill", "running number", "code", "date"],
 )
 def test_a_giveaway_or_identifier_is_left_out_of_all_and_called_out_when_named(make):
     table, truth = patients(extra=make)
