@@ -1,6 +1,5 @@
 """Opens a stored model."""
 
-from copy import deepcopy
 from pathlib import Path
 
 from torch import nn
@@ -8,6 +7,7 @@ from torch import nn
 from imaging.core.errors import InputError
 from imaging.inference.folder import WEIGHTS, find_model, read_record
 from imaging.inference.model import Model
+from imaging.inference.studies import empty_members
 from imaging.networks.build import build_network
 from imaging.networks.device import find_hardware
 from imaging.networks.ensemble import combine, count_members
@@ -27,7 +27,7 @@ def load(model: str | Path, *, network: nn.Module | None = None, device: str = "
     hardware = find_hardware(device)
     first = build_network(record.plan) if network is None else network
     weights = read_weights(folder / WEIGHTS)
-    built = combine([first, *(deepcopy(first) for _ in range(min(record.members, count_members(weights)) - 1))])
+    built = combine(empty_members(record, first, min(record.members, count_members(weights))))
     try:
         built.load_state_dict(weights)
     except RuntimeError as error:
