@@ -1,6 +1,7 @@
 """The processes that work on one job, and how they agree. Alone, a process agrees with itself."""
 
 import atexit
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -102,6 +103,7 @@ def joined(out: Path) -> Iterator[Ranks]:
 
 @cache
 def _meet(place: Place) -> Ranks:
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # or DDP gives advice that only this program could act on
     import torch
     from torch import distributed
 
