@@ -31,7 +31,7 @@ def write_scans(folder: Path, seeds: range) -> None:
         spacing, mask = np.array([1, 1, 1.3]) * random.uniform(0.7, 0.85), np.zeros(SHAPE, np.uint8)
         for centre in random.choice(np.argwhere(organ[::16, ::16, ::16]) * 16, 3, replace=False):
             box = tuple(slice(at - 10, at + 11) for at in centre)
-            ball = np.linalg.norm((np.indices((21,) * 3).T - 10) * spacing, axis=-1).T < random.uniform(4, 6)
+            ball = random.uniform(4, 6) > np.linalg.norm((np.indices((21,) * 3).T - 10) * spacing, axis=-1).T
             mask[box] |= ball & (organ[box] > 0)
         for part, array in (("images", units - 60 * mask.astype(np.int16)), ("masks", mask)):
             (folder / part).mkdir(exist_ok=True)

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from imaging.core.errors import InputError as InputError
-    from imaging.inference.loading import load as load
     from imaging.inference.model import Model as Model
+    from imaging.inference.opening import load as load
     from imaging.io import Image as Image
     from imaging.io import Mask as Mask
     from imaging.io import read as read
@@ -34,7 +34,7 @@ _HOMES = {
     "read": "io",
     "read_mask": "io",
     "Model": "inference.model",
-    "load": "inference.loading",
+    "load": "inference.opening",
     "demo": "workflows.demo",
     "evaluate": "workflows.evaluate",
     "export": "workflows.export",

@@ -14,7 +14,7 @@ import torch
 from imaging.core.errors import Failure, InputError
 from imaging.core.memory import reuse_freed_memory
 from imaging.core.terms import Task
-from imaging.core.threads import cpu_count, thread_map
+from imaging.core.threads import BYTES_IN_FLIGHT, cpu_count, thread_map
 from imaging.data import Case, load_image
 from imaging.inference.model import Model
 from imaging.inference.onnx import convert
@@ -23,7 +23,6 @@ from imaging.inference.studies import Study, study_networks
 from imaging.io import size_on_disk
 
 Result = TypeVar("Result")
-_BYTES_IN_FLIGHT = 2**31
 _COMPRESSED = (".gz", ".nrrd", ".mha")
 _WORTH_CONVERTING = 2e7  # pixels: 400 images of 224 x 224
 
@@ -43,6 +42,13 @@ def tuned_for(model: Model, cases: int) -> Model:
     return model
 
 
+def batches(model: Model, cases: Sequence[Case]) -> list[Sequence[Case]]:
+    """The cases that go through the network together."""
+    views = max(1, sum(len(case.views) for case in cases))
+    size = 1 if model.plan.task == Task.SEGMENT else max(1, model.batch * len(cases) // views)
+    return [cases[start : start + size] for start in range(0, len(cases), size)]
+
+
 def run_model(
     model: Model,
     cases: Sequence[Case],
@@ -55,9 +61,7 @@ def run_model(
 
     A study goes on without an image that cannot be read: that is a failure of its own, and `finish` gets the others.
     """
-    segment = model.plan.task == Task.SEGMENT
-    size = 1 if segment else max(1, model.batch * len(cases) // max(1, sum(len(case.views) for case in cases)))
-    groups = [cases[start : start + size] for start in range(0, len(cases), size)]
+    segment, groups = model.plan.task == Task.SEGMENT, batches(model, cases)
 
     def work(group: Sequence[Case]) -> list[Result | Failure]:
         outcomes: list[Result | Failure] = []
@@ -80,7 +84,7 @@ def run_model(
         return outcomes + [finish(case, found) for (case, _), found in zip(ready, predictions, strict=True)]
 
     reuse_freed_memory()
-    room = _BYTES_IN_FLIGHT // max(map(_memory, cases), default=1) if model.plan.dims == 3 else len(groups)
+    room = 2 * BYTES_IN_FLIGHT // max(map(_memory, cases), default=1) if model.plan.dims == 3 else len(groups)
     workers, before = max(1, min(cpu_count(), len(groups), room, 16)), torch.get_num_threads()
     even = len(groups) - len(groups) % workers  # those left over share all the cores, or some would stand idle
     try:

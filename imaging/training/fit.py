@@ -12,7 +12,7 @@ from pytorch_lightning.loggers import Logger
 
 from imaging.core.errors import InputError
 from imaging.core.memory import reuse_freed_memory
-from imaging.core.terms import Split, Task
+from imaging.core.terms import Task
 from imaging.core.threads import cpu_count
 from imaging.networks.device import autocast
 from imaging.networks.ranks import ALONE
@@ -85,7 +85,7 @@ def fit(
         return int(done["steps"])
     ranks = checkpoints.ranks if checkpoints else ALONE
     schedule, (test_cases, folds) = data.plan.schedule, tested
-    validated = len(data.cohort.part(Split.VALIDATION))
+    validated = data.held_out
     passes = snapshots.count * (validated + test_cases * folds) + validated * bool(callbacks)
     closing = _closing(data, validated + test_cases, passes)
     steps = schedule.steps or max(0, deadline - monotonic()) / 0.15
@@ -142,6 +142,6 @@ def _closing(data: ImagingData, cases: int, passes: int) -> Closing:
         tiles = float(np.mean([count_tiles(shape, plan.network.size, plan.network.overlap) for shape in data.shapes]))
     voxels = float(data.fingerprint.shapes.prod(axis=1).mean())
     each = 0.004 + voxels * (20 * plan.channels + scored) * 1e-9
-    reads = cases + min(cases, 8) * (plan.task == Task.CLASSIFY)  # the worst cases are read again, to be shown
+    reads = cases + min(cases, 8) * (plan.task != Task.SEGMENT)  # the worst cases are read again, to be shown
     seconds = 2.5 + 0.03 * plan.outputs + reads * each / min(cpu_count(), cases, 4)
     return Closing(passes * tiles / plan.schedule.batch, seconds)

@@ -1,7 +1,10 @@
 """`imaging predict`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +12,9 @@ from imaging.core.errors import Failure, InputError, suggestion
 from imaging.core.files import digest, remove, write_text
 from imaging.core.progress import say, track, warn
 from imaging.core.terms import MaskFormat, Task
-from imaging.data import Case, case_stamp
+from imaging.data import Inputs
 from imaging.data.discovery import Data
 from imaging.evaluation.familiarity import Familiarity
-from imaging.inference.joint import cells_of
 from imaging.inference.journal import JOURNAL, Journal
 from imaging.inference.loading import load
 from imaging.inference.model import Model
@@ -21,21 +23,15 @@ from imaging.inference.outputs import (
     ATTENTION,
     LESIONS,
     PREDICTIONS,
-    SHAP,
-    answer_row,
-    attention_rows,
-    lesion_rows,
-    mask_row,
-    output_names,
-    study_row,
-    trust_row,
     write_tables,
 )
-from imaging.inference.pipeline import run_model, tuned_for
-from imaging.inference.predictions import MaskPrediction, Prediction
+from imaging.inference.pipeline import batches, run_model, tuned_for
+from imaging.networks.ranks import Ranks, joined
 from imaging.workflows.output import FAILURES, check_output, replacing, write_failures
-from imaging.workflows.prediction_inputs import clinical_gaps, inputs_for
+from imaging.workflows.prediction_inputs import inputs_for
+from imaging.workflows.recording import Recorder, Wanted
 from imaging.workflows.settings import settle
+from imaging.workflows.several_devices import count_processes, launch
 
 _DRIFT = "drift.txt"
 FILES = (PREDICTIONS, LESIONS, ATTENTION, "masks", "probabilities", "explanations", _DRIFT, FAILURES, JOURNAL)
@@ -68,70 +64,64 @@ def predict(
     With `explain`, each case also gets a picture of where the model found its evidence.
     If `out` holds an unfinished prediction with the same model, input and options, it goes on from there.
     """
-    settings, out, probabilities, flips = settle(options), Path(out), bool(probabilities), bool(flips)
-    check_output(out, input, FILES, overwrite or (out / JOURNAL).exists())
-    if of_table := table_model(model):
-        if format or probabilities or flips:
-            raise InputError("--format, --probabilities and --flips are for images, and this is a model of a table.")
-        from imaging.workflows.table_prediction import predict_table
+    settings, out = settle(options), Path(out)
+    wanted = Wanted(format and str(format), bool(probabilities), bool(flips), bool(explain))
+    if not isinstance(model, Model) and (processes := count_processes(settings.device)) > 1:
+        return launch(partial(predict, model, input, out, overwrite=overwrite, **asdict(wanted), **options), processes)
+    with joined(out) as ranks:
+        ranks.first(lambda: check_output(out, input, FILES, overwrite or (out / JOURNAL).exists()))
+        if of_table := table_model(model):
+            if format or probabilities or flips:
+                raise InputError("--format, --probabilities and --flips are for images, and this is a table's model.")
+            from imaging.workflows.table_prediction import predict_table
 
-        return predict_table(of_table, input, out, settings, bool(explain))
-    loaded = model if isinstance(model, Model) else load(model, device=settings.device)
-    _check_format(format, loaded)
-    inputs = inputs_for(loaded, input, settings)
-    journal = Journal(
-        out, digest(loaded.identity, inputs.root.resolve(), str(format), probabilities, flips, bool(explain))
-    )
-    if journal.file.exists() and not journal.resumes and not overwrite:
-        raise InputError(
-            f"{out}: this folder holds an unfinished prediction with another model, input or options. "
-            "Repeat that command to finish it, choose another --out, or pass --overwrite."
-        )
-    names, gaps = output_names(inputs.cases), clinical_gaps(loaded, inputs.cases)
+            return ranks.first(lambda: predict_table(of_table, input, out, settings, wanted.explain))
+        loaded = model if isinstance(model, Model) else load(model, device=settings.device)
+        _check_format(format, loaded)
+        inputs = ranks.first(lambda: inputs_for(loaded, input, settings))
+        return _predict(loaded, inputs, out, wanted, ranks, overwrite)
 
-    def stamp(case: Case) -> str:
-        return digest(case_stamp(case), names[case.id], cells_of(case.columns, loaded.record.columns))
 
-    stamps = {case.id: stamp(case) for case in inputs.cases}
-    explained = None
-    if explain:
-        from imaging.workflows.explaining import explainer, shap_row
+def _predict(model: Model, inputs: Inputs, out: Path, wanted: Wanted, ranks: Ranks, overwrite: bool) -> Predictions:
+    """Every rank writes the files of its own cases, and rank 0 the tables."""
+    signature = digest(model.identity, inputs.root.resolve(), wanted)
+    recorder, journal = Recorder(model, inputs.cases, out, wanted), Journal(out, signature)
 
-        explained = explainer(loaded)
-
-    def finish(case: Case, found: Prediction) -> Failure | None:
-        details = {}
-        if isinstance(found, MaskPrediction):
-            row, lesions = mask_row(found, out, names[case.id], format, probabilities), lesion_rows(found)
-        else:
-            row, lesions = answer_row(found) | gaps.get(case.id, {}), []
-            if case.group:
-                row, details[ATTENTION] = row | study_row(found), attention_rows(found)
-            if explain and loaded.record.fusions:
-                details[SHAP] = [shap_row(loaded, case, found)]
-        try:
-            row |= trust_row(found) | (
-                explained(case, found, out, f"explanations/{names[case.id]}") if explained else {}
+    def begin() -> set[str]:
+        if journal.file.exists() and not journal.resumes and not overwrite:
+            raise InputError(
+                f"{out}: this folder holds an unfinished prediction with another model, input or options. "
+                "Repeat that command to finish it, choose another --out, or pass --overwrite."
             )
-        except InputError as error:
-            return Failure(case.id, str(error))
-        done = stamp(case) if case.group else stamps[case.id]  # a study that lost an image is tried again on resuming
-        journal.add(case.id, stamp=done, row=row, lesions=lesions, details=details)
-        return None
-
-    with replacing(out, FILES, resume=journal.resumes):
+        stack.enter_context(replacing(out, FILES, journal.resumes, overwrite))
         journal.begin()
-        journal.drop_stale(stamps)
-        waiting = [case for case in inputs.cases if case.id not in journal.places]
+        journal.absorb()
+        journal.drop_stale(recorder.stamps)
         if journal.resumes:
-            say(f"Going on with {len(waiting)} of {len(inputs.cases)} cases.")
-        outcomes = run_model(tuned_for(loaded, len(waiting)), waiting, finish, flips=flips, probabilities=probabilities)
-        failures = [*inputs.failures, *filter(None, track(outcomes, "Predicting", len(waiting)))]
+            say(f"Going on with {len(inputs.cases) - len(journal.places)} of {len(inputs.cases)} cases.")
+        return set(journal.places)
+
+    def work() -> list[Failure]:
+        own = journal if ranks.leads else Journal(out, signature, ranks.rank)
+        own.begin()
+        waiting = [case for case in inputs.cases if case.id not in done]
+        mine = list(chain.from_iterable(batches(model, waiting)[ranks.rank :: ranks.size]))
+        options = {"flips": wanted.flips, "probabilities": wanted.probabilities}
+        outcomes = run_model(tuned_for(model, len(waiting)), mine, partial(recorder.record, own), **options)
+        return list(filter(None, track(outcomes, "Predicting", len(mine))))
+
+    def conclude() -> Predictions:
+        journal.absorb()
         rows = write_tables(out, journal, [case.id for case in inputs.cases if case.id in journal.places])
         write_failures(out, failures)
-        drift = report_drift(loaded.record.familiarity, rows, out, "images")
+        drift = report_drift(model.record.familiarity, rows, out, "images")
         journal.end()
-    return Predictions(out, tuple(rows), tuple(failures), drift)
+        return Predictions(out, tuple(rows), failures, drift)
+
+    with ExitStack() as stack:
+        done = ranks.first(begin)
+        failures = (*inputs.failures, *sorted(chain.from_iterable(ranks.each(work)), key=lambda one: one.case))
+        return ranks.first(conclude)
 
 
 def report_drift(usual: Familiarity | None, rows: Sequence[dict[str, Any]], out: Path, cases: str) -> str | None:

@@ -1,5 +1,6 @@
 """`imaging.prepare`: from a folder to a plan and a Lightning data module."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from rich.table import Table
@@ -15,6 +16,7 @@ from imaging.planning.fingerprint import Fingerprint, take_fingerprint
 from imaging.planning.hardware import Hardware
 from imaging.planning.plan import Plan
 from imaging.planning.planner import make_plan
+from imaging.workflows.columns import with_columns
 from imaging.workflows.settings import Settings, settle
 
 if TYPE_CHECKING:
@@ -35,7 +37,7 @@ def prepare(data: Data, **options: Any) -> "ImagingData":
 
 def study(data: Data, settings: Settings, share: bool = False) -> tuple[Cohort, Fingerprint]:
     """Find, check, split and measure the cases, and say what was found."""
-    cohort = gather(data, settings, seed=settings.seed, cache=settings.cache, share=share)
+    cohort = with_columns(gather(data, settings, seed=settings.seed, cache=settings.cache, share=share), settings)
     show_cohort(cohort)
     say(f"Cache     {cache_folder(settings.cache, '')} (holds patient images; safe to delete)")
     return cohort, take_fingerprint(cohort, settings.cache)
@@ -47,6 +49,8 @@ def show_cohort(cohort: Cohort) -> None:
     say(f"Task      {cohort.task}: {listing(cohort.labels.names)}{positive}")
     say(f"Cases     {', '.join(counts)}; {cohort.split_source}")
     say(f"Patients  {cohort.patient_source}")
+    for title, line in cohort.studies():
+        say(f"{title:<10}{line}")
     for note in cohort.notes:
         warn(note)
     if cohort.failures:
@@ -65,8 +69,10 @@ def plan_for(cohort: Cohort, fingerprint: Fingerprint, settings: Settings, hardw
 
 def data_for(cohort: Cohort, fingerprint: Fingerprint, settings: Settings, plan: Plan) -> "ImagingData":
     from imaging.training.datamodule import ImagingData
+    from imaging.training.studies import StudyData
 
-    return ImagingData(
+    kind = partial(StudyData, options=settings) if cohort.group or cohort.joint else partial(ImagingData)
+    return kind(
         cohort, fingerprint, plan, seed=settings.seed, cache=settings.cache, cache_bytes=settings.cache_gb * 1e9
     )
 

@@ -83,5 +83,6 @@ def _digest(cohort: Cohort) -> str:
     return digest(
         cohort.labels.model_dump_json(),
         [(case.id, case.patient, case.split, sorted(case.targets.items())) for case in cohort.cases],
+        [(case.group, *map(case.columns.get, (*cohort.features, cohort.text or ""))) for case in cohort.cases],
         [(facts[key].content, facts[key].outlines.sizes) for key in sorted(facts)],
     )

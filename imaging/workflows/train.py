@@ -134,10 +134,10 @@ def _train(
         channel_names=cohort.channel_names,
         origin=prepared.origin,
     )
+    validation, steps = Validation(cohort, folds, record, hardware, settings, inherited), 0
 
     with attempt.writing(plan, cohort):
         ranks.first(lambda: write_splits(out / "splits.csv", cohort, folds))
-        validation, steps = Validation(cohort, folds, record, hardware, settings, inherited), 0
         spare = out / CHECKPOINTS / "trained"
         for trained in fit_each(jobs, len(cohort.part(Split.TEST)), hardware, settings, deadline, callbacks):
             ranks.first(partial(validation.add, trained.networks, trained.validation, trained.failures, spare))
@@ -192,8 +192,11 @@ def cross_validated(cohort: Cohort, folds: Sequence[Fold], settings: Settings) -
 
 def write_splits(file: Path, cohort: Cohort, folds: Sequence[Fold]) -> None:
     fold = {case.id: one.name for one in folds for case in one.cohort.part(Split.VALIDATION)}
-    rows = ({"case": c.id, "patient": c.patient, "split": c.split, "fold": fold.get(c.id)} for c in cohort.cases)
-    write_csv(file, ["case", "patient", "split", *["fold"] * bool(folds)], rows)
+    rows = (
+        {"case": c.id, "patient": c.patient, "split": c.split, "fold": fold.get(c.id), "group": c.group}
+        for c in cohort.cases
+    )
+    write_csv(file, ["case", "patient", "split", *["fold"] * bool(folds), *["group"] * bool(cohort.group)], rows)
 
 
 def _inherited_keys(weights: str) -> Keys:
