@@ -1,6 +1,6 @@
 """Plain and residual encoders in 2D and 3D, shaped by the plan."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -26,10 +26,27 @@ class Pointwise(nn.Module):
 
 @dataclass(frozen=True)
 class Layers:
-    """Makes layers of one dimension and one kind of normalisation."""
+    """Makes layers of one dimension and one kind of normalisation.
+
+    `leak` is the activation's slope below zero. A `pooled` shortcut averages where another would skip voxels.
+    """
 
     dims: int
     norm: str = "batch"
+    leak: float = 0
+    pooled: bool = False
+
+    def activation(self) -> nn.Module:
+        return nn.LeakyReLU(self.leak, inplace=True) if self.leak else nn.ReLU(inplace=True)
+
+    def shortcut(self, inputs: int, outputs: int, stride: Sequence[int]) -> nn.Module:
+        point, strided = [1] * self.dims, max(stride) > 1
+        if not self.pooled:
+            return self.unit(inputs, outputs, point, stride, False) if strided or inputs != outputs else nn.Identity()
+        return nn.Sequential(
+            getattr(nn, f"AvgPool{self.dims}d")(stride, stride) if strided else nn.Identity(),
+            self.unit(inputs, outputs, point, activate=False) if inputs != outputs else nn.Identity(),
+        )
 
     def pointwise(self, inputs: int, outputs: int, bias: bool = True) -> nn.Module:
         return Pointwise(self.dims, inputs, outputs, bias)
@@ -43,7 +60,7 @@ class Layers:
         return nn.Sequential(
             getattr(nn, f"Conv{self.dims}d")(inputs, outputs, kernel, stride, padding, bias=False),
             getattr(nn, f"{kind}{self.dims}d")(outputs, affine=True),
-            nn.ReLU(inplace=True) if activate else nn.Identity(),
+            self.activation() if activate else nn.Identity(),
         )
 
 
@@ -52,16 +69,31 @@ class ResidualBlock(nn.Module):
         super().__init__()
         self.first = layers.unit(inputs, outputs, kernel, stride)
         self.second = layers.unit(outputs, outputs, kernel, activate=False)
-        same = inputs == outputs and max(stride) == 1
-        self.shortcut = nn.Identity() if same else layers.unit(inputs, outputs, [1] * layers.dims, stride, False)
+        self.shortcut = layers.shortcut(inputs, outputs, stride)
+        self.activation = layers.activation()
 
     def forward(self, features: Tensor) -> Tensor:
-        total: Tensor = self.second(self.first(features)) + self.shortcut(features)
-        return total.relu_()
+        total: Tensor = self.activation(self.second(self.first(features)) + self.shortcut(features))
+        return total
 
 
-class ConvEncoder(nn.Module):
-    """Stages of plain units or residual blocks; the first of each is strided. Returns every stage's output."""
+class Pyramid(nn.Module):
+    """An encoder that runs its stages in turn, and returns the output of each."""
+
+    def __init__(self, stages: Iterable[nn.Module] = ()) -> None:
+        super().__init__()
+        self.stages = nn.ModuleList(stages)
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        maps = []
+        for stage in self.stages:
+            image = stage(image)
+            maps.append(image)
+        return maps
+
+
+class ConvEncoder(Pyramid):
+    """Stages of plain units or residual blocks; the first of each is strided."""
 
     def __init__(
         self,
@@ -75,7 +107,6 @@ class ConvEncoder(nn.Module):
         residual: bool,
     ) -> None:
         super().__init__()
-        self.stages = nn.ModuleList()
         for outputs, count, kernel, stride in zip(features, blocks, kernels, strides, strict=True):
             stage = nn.Sequential()
             for block in range(count):
@@ -84,10 +115,3 @@ class ConvEncoder(nn.Module):
                 stage.append(ResidualBlock(layers, *shape) if residual and not stem else layers.unit(*shape))
                 inputs = outputs
             self.stages.append(stage)
-
-    def forward(self, image: Tensor) -> list[Tensor]:
-        maps = []
-        for stage in self.stages:
-            image = stage(image)
-            maps.append(image)
-        return maps

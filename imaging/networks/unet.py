@@ -1,6 +1,6 @@
 """A U-Net over any encoder that returns its feature maps, finest first."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from torch import Tensor, nn
 from torch.nn import functional
@@ -23,29 +23,18 @@ class DecoderStage(nn.Module):
 
 
 class UNet(nn.Module):
-    """Scores for every voxel of the input. In training, with several heads, a list of them from fine to coarse."""
+    """Scores for every voxel of the input. In training, with several heads, a list of them from fine to coarse.
+
+    Each stage of the `decoder`, finest first, takes the coarser map and a skip. `width` counts the channels of
+    `features`, and is infinite where the head is not linear in each voxel's own.
+    """
 
     def __init__(
-        self,
-        layers: Layers,
-        encoder: nn.Module,
-        *,
-        skips: Sequence[int],
-        features: Sequence[int],
-        kernels: Sequence[Sequence[int]],
-        outputs: int,
-        heads: int,
+        self, encoder: nn.Module, decoder: Iterable[nn.Module], head: Iterable[nn.Module], width: float
     ) -> None:
         super().__init__()
-        self.encoder = encoder
-        widths = [*features[: len(skips) - 1], skips[-1]]
-        self.decoder = nn.ModuleList(
-            DecoderStage(layers, widths[level + 1], skips[level], widths[level], kernels[level])
-            for level in range(len(skips) - 1)
-        )
-        self.head = nn.ModuleList(layers.pointwise(width, outputs) for width in widths[:heads])
-        self.width = widths[0]
-        self.linear = "bilinear" if layers.dims == 2 else "trilinear"
+        self.encoder, self.decoder, self.head = encoder, nn.ModuleList(decoder), nn.ModuleList(head)
+        self.width = width
 
     def forward(self, image: Tensor) -> Tensor | list[Tensor]:
         maps = self._decoded(image, len(self.head) if self.training else 1)
@@ -67,4 +56,4 @@ class UNet(nn.Module):
     def _enlarged(self, maps: Tensor, image: Tensor) -> Tensor:
         if maps.shape[2:] == image.shape[2:]:
             return maps
-        return functional.interpolate(maps, size=image.shape[2:], mode=self.linear)
+        return functional.interpolate(maps, size=image.shape[2:], mode="bilinear" if image.ndim == 4 else "trilinear")

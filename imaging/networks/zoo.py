@@ -8,7 +8,8 @@ import torchvision
 from torch import Tensor, nn
 
 from imaging.core.errors import InputError, suggestion
-from imaging.planning.plan import OWN_BACKBONES
+from imaging.networks.hub import download
+from imaging.planning.plan import STAGED_BACKBONES
 
 TORCHVISION = "torchvision/"
 _TORCHVISION_OPTIONS = {
@@ -21,11 +22,17 @@ def is_known(name: str) -> bool:
     return timm.is_model(name) or name.removeprefix(TORCHVISION) in torchvision.models.list_models(torchvision.models)
 
 
+def published_as(repository: str) -> str | None:
+    """timm's name for the weights at a hub id, if they are its own."""
+    name = repository.removeprefix("timm/")
+    return name if name != repository and name in timm.list_pretrained() else None
+
+
 def torchvision_name(backbone: str) -> str | None:
     """The backbone's name in torchvision, or None if it is timm's. An unknown name is refused."""
     if is_known(backbone):
         return None if timm.is_model(backbone) else backbone.removeprefix(TORCHVISION)
-    choices = [*OWN_BACKBONES, *timm.list_models(), *torchvision.models.list_models(torchvision.models)]
+    choices = [*STAGED_BACKBONES, *timm.list_models(), *torchvision.models.list_models(torchvision.models)]
     raise InputError(f"--backbone: there is no network named '{backbone}'. {suggestion(backbone, choices)}")
 
 
@@ -73,20 +80,16 @@ def fetch(backbone: str) -> tuple[Path, str]:
         raise InputError(
             f"The pretrained weights of {backbone} are not on this machine and could not be downloaded "
             f"({type(error).__name__}). Download them on a machine with network access and pass the file with "
-            f"--backbone {backbone} --weights FILE, or train from random weights with --weights none."
+            "--weights FILE, or train from random weights with --weights none."
         ) from None
 
 
 def _fetch_timm(backbone: str) -> tuple[Path, str]:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
     weights = record(backbone)
-    if not weights.hf_hub_id:
+    file = download(weights.hf_hub_id, ["model.safetensors", "pytorch_model.bin"]) if weights.hf_hub_id else None
+    if not file:
         raise InputError(f"timm has no pretrained weights for {backbone}. Pass --weights FILE or --weights none.")
-    place = weights.hf_hub_id, "model.safetensors"
-    stored = try_to_load_from_cache(*place)  # first, so that a second run makes no connection
-    file = stored if isinstance(stored, str) else hf_hub_download(*place)
-    return Path(file), f"huggingface.co/{weights.hf_hub_id}, licence {weights.license or 'not stated'}"
+    return file, f"huggingface.co/{weights.hf_hub_id}, licence {weights.license or 'not stated'}"
 
 
 def _fetch_torchvision(name: str) -> tuple[Path, str]:

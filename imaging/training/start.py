@@ -1,19 +1,175 @@
-"""The weights that training starts from."""
+"""The weights that training starts from, and the plan that goes with them."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 
-from imaging.core.errors import InputError
+from imaging.core.errors import InputError, listing
 from imaging.core.progress import say
-from imaging.core.terms import Task
-from imaging.data import Labels
-from imaging.inference.folder import WEIGHTS, Record, find_model, read_record
-from imaging.networks.build import build_network
-from imaging.networks.transfer import read_weights, transfer
-from imaging.planning.plan import CUSTOM_BACKBONE, NO_WEIGHTS, OWN_BACKBONES, PRETRAINED, Network, Plan
+from imaging.core.terms import Split, Task
+from imaging.data import Cohort, Labels, load_image
+from imaging.data.words import canonical
+from imaging.inference.folder import find_model, read_record
+from imaging.networks.build import build_network, count_bands
+from imaging.networks.refitting import Inputs
+from imaging.networks.transfer import transfer
+from imaging.planning.fingerprint import Fingerprint
+from imaging.planning.framing import axes_from_ras
+from imaging.planning.hardware import Hardware
+from imaging.planning.inheritance import inherited_network
+from imaging.planning.plan import (
+    CUSTOM_BACKBONE,
+    MONAI_BACKBONES,
+    NO_WEIGHTS,
+    OWN_BACKBONES,
+    PRETRAINED,
+    STAGED_BACKBONES,
+    Choices,
+    Network,
+    Plan,
+    Preprocessing,
+    is_named,
+)
+from imaging.planning.planner import make_plan
+from imaging.training.sources import Source, published, read_source, timm_name
+
+Settings = dict[str, Any]
+
+
+def plan_training(cohort: Cohort, fingerprint: Fingerprint, hardware: Hardware, given: Choices) -> Plan:
+    """The plan, with whatever follows from `--weights`. What the user set wins."""
+    weights, network = given.network.weights, given.network.model_dump(exclude_unset=True)
+    custom = given.network.backbone == CUSTOM_BACKBONE
+    if weights in (NO_WEIGHTS, PRETRAINED) or custom:
+        return make_plan(cohort, fingerprint, hardware, given)
+    earlier, channels = None, []
+    preprocessing: Settings = {}
+    if name := timm_name(weights):
+        implied, network = {}, network | {"backbone": name, "weights": PRETRAINED}
+    else:
+        source = read_source(weights)
+        implied = _implied_network(source, network.get("backbone"), cohort, fingerprint.dims)
+        preprocessing = _implied_frame(source, implied, cohort, fingerprint.dims)
+        if source.record:
+            earlier = source.record.plan
+            channels = _shared_channels(source, cohort.channel_names, len(fingerprint.histogram))
+    if "arguments" in implied:
+        network["arguments"] = implied["arguments"] | network.get("arguments", {})
+    set_by_user = given.preprocessing.model_dump(exclude_unset=True)
+    preprocessing = {} if "orientation" in set_by_user else preprocessing
+    parts = {"network": Network(**implied | network), "preprocessing": Preprocessing(**preprocessing | set_by_user)}
+    plan = make_plan(cohort, fingerprint, hardware, given.model_copy(update=parts), earlier, channels)
+    for part, settings in parts.items():
+        for key in settings.model_fields_set - getattr(given, part).model_fields_set:
+            plan.reasons[f"{part}.{key}"] = "to fit the weights"
+    return plan
+
+
+def starting_network(
+    plan: Plan, labels: Labels, seed: int, own: nn.Module | None, channel_names: Sequence[str] = ()
+) -> tuple[nn.Module, str]:
+    """The network to train, and where its weights came from, in words that name no path."""
+    torch.manual_seed(seed)
+    network, weights, backbone = (
+        build_network(plan) if own is None else own,
+        plan.network.weights,
+        plan.network.backbone,
+    )
+    if weights == NO_WEIGHTS:
+        return network, "random weights" if own is None else "the weights of the network passed in"
+    if weights == PRETRAINED and not is_named(backbone):
+        raise InputError(f"--weights: {backbone} has no pretrained weights. Use --weights none.")
+    source = published(backbone) if weights == PRETRAINED else read_source(weights)
+    state, their_bands = source.state, count_bands(source.record.plan) if source.record else 1
+    if backbone in MONAI_BACKBONES and not source.record:
+        from imaging.networks.monai_parts import from_monai
+
+        state = from_monai(state, plan)
+    inputs = Inputs(_shared_channels(source, channel_names, plan.channels), count_bands(plan), their_bands)
+    with torch.no_grad():
+        done = transfer(state, network, source.name, inputs, _shared_outputs(source, plan, labels))
+    say(f"Starting from {source.origin}: {done}")
+    return network, source.origin
+
+
+def _implied_network(source: Source, backbone: str | None, cohort: Cohort, dims: int) -> Settings:
+    """The settings of the network that the weights are for, unless the user has chosen another kind."""
+    if source.record:
+        implied = inherited_network(source.record.plan, cohort.task, dims)
+        if implied["backbone"] == CUSTOM_BACKBONE:
+            raise InputError(
+                f"{source.name}: this model has its trainer's own network. Pass it with imaging.train(network=...)."
+            )
+    elif backbone and backbone not in MONAI_BACKBONES:
+        return {}
+    else:
+        from imaging.networks.recognition import recognise
+        from imaging.networks.zoo import is_known
+
+        implied = (
+            {"backbone": source.backbone} if source.backbone and is_known(source.backbone) else recognise(source.state)
+        )
+        if not implied:
+            raise InputError(
+                f"{source.name}: no known network has these weights ({listing(source.state, 3)}). If it is timm's "
+                "or torchvision's, name it with --backbone. Else build it in Python and pass it with "
+                "imaging.train(network=..., weights=...)."
+            )
+        if set(map(canonical, source.classes or ())) & set(map(canonical, cohort.labels.names)):
+            implied["pooling"] = "average"
+    kinds = {name.split(".")[0] for name in (backbone or implied["backbone"], implied["backbone"])}
+    return implied if len(kinds) == 1 or kinds <= set(STAGED_BACKBONES) else {}
+
+
+def _implied_frame(source: Source, network: Settings, cohort: Cohort, dims: int) -> Settings:
+    """Volumes are turned as the weights are used to seeing them.
+
+    Weights that saw files as they are stored get the turn that suits the first training case, for all cases.
+    """
+    if not source.record:
+        volumetric = dims == 3 and any(tensor.ndim == 5 for tensor in source.state.values())
+        return {"axes": ("z", "y", "x")} if volumetric and "arguments" in network else {}
+    earlier = source.record.plan
+    if earlier.dims != dims or not network:
+        return {}
+    axes: Sequence[str] = earlier.preprocessing.axes
+    first = cohort.part(Split.TRAIN)[0]
+    if dims == 3 and earlier.preprocessing.orientation != "RAS" and first.views[0].channels:
+        axes = axes_from_ras(load_image(first), axes)
+    frame = {
+        "axes": axes if tuple(axes) != tuple("xyz"[:dims]) else (),
+        "keep_slices": earlier.preprocessing.keep_slices and cohort.task == Task.SEGMENT,
+    }
+    return {key: value for key, value in frame.items() if value}
+
+
+def _shared_channels(source: Source, names: Sequence[str], count: int) -> list[int | None]:
+    """Which of an earlier model's channels each of ours is: by name, or else in order if they are as many."""
+    if not source.record:
+        return []
+    theirs = [canonical(name) for name in source.record.channel_names]
+    places = [theirs.index(canonical(name)) if canonical(name) in theirs else None for name in names]
+    if (len(places), len(theirs)) == (count, source.record.plan.channels) and set(places) != {None}:
+        return places
+    return list(range(count)) if count == source.record.plan.channels else []
+
+
+def _shared_outputs(source: Source, plan: Plan, labels: Labels) -> dict[str, tuple[int, int]] | None:
+    """Our place and the source's for each output that has the same name. None if the source has no names."""
+    background = ("the background",) * (plan.task == Task.SEGMENT and labels.exclusive)
+    if record := source.record:
+        alike = (record.plan.task, record.labels.exclusive) == (plan.task, labels.exclusive)
+        theirs = background + record.labels.names if alike and record.plan.network.head == "trained" else ()
+    elif source.classes:
+        theirs = source.classes if plan.task == Task.CLASSIFY else ()
+    else:
+        return None
+    places = {canonical(name): place for place, name in enumerate(theirs)}
+    ours = enumerate(background + labels.names)
+    return {name: (place, places[canonical(name)]) for place, name in ours if canonical(name) in places}
 
 
 def implied_by_weights(given: Network, task: Task, dims: int) -> Network:
@@ -43,37 +199,3 @@ def implied_by_weights(given: Network, task: Task, dims: int) -> Network:
             f"{source}: this model has its trainer's own network. Pass it with imaging.train(network=...)."
         )
     return Network(**theirs.network.model_dump(include=kept) | settings)
-
-
-def starting_network(plan: Plan, labels: Labels, seed: int, own: nn.Module | None) -> tuple[nn.Module, str]:
-    """The network to train, and where its weights came from, in words that name no path."""
-    torch.manual_seed(seed)
-    network, weights = build_network(plan) if own is None else own, plan.network.weights
-    if weights == NO_WEIGHTS:
-        return network, "random weights" if own is None else "the weights of the network passed in"
-    rows: list[tuple[int, int]] = []
-    if weights == PRETRAINED:
-        from imaging.networks.zoo import fetch
-
-        if plan.network.backbone in (*OWN_BACKBONES, CUSTOM_BACKBONE):
-            raise InputError(f"--weights: {plan.network.backbone} has no pretrained weights. Use --weights none.")
-        file, origin = fetch(plan.network.backbone)
-    elif Path(weights).is_dir():
-        folder = find_model(Path(weights))
-        record = read_record(folder)
-        file, origin = folder / WEIGHTS, f"an earlier model, which started from {record.origin}"
-        rows = _shared_outputs(record, plan, labels)
-    else:
-        file, origin = Path(weights), "a local weights file"
-    with torch.no_grad():
-        say(f"Starting from {origin}: {transfer(read_weights(file), network, str(file), rows)}.")
-    return network, origin
-
-
-def _shared_outputs(record: Record, plan: Plan, labels: Labels) -> list[tuple[int, int]]:
-    """Our outputs and the earlier model's that stand for the same label."""
-    if (record.plan.task, record.labels.exclusive) != (plan.task, labels.exclusive):
-        return []
-    background: tuple[None, ...] = (None,) * (plan.outputs - len(labels.names))
-    ours, theirs = background + labels.names, background + record.labels.names
-    return [(place, theirs.index(name)) for place, name in enumerate(ours) if name in theirs]

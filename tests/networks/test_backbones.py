@@ -51,9 +51,12 @@ def test_encoders_segment_pictures_whose_sides_do_not_halve_evenly(pictures, bac
 
 @pytest.mark.parametrize(
     ("task", "backbone"),
-    [("classify", "cnn"), ("classify", "resnet"), ("segment", "unet"), ("segment", "residual-unet")],
+    [
+        *(("classify", backbone) for backbone in ("cnn", "resnet", "mobilenetv3_small_050")),
+        *(("segment", backbone) for backbone in ("unet", "residual-unet", "resnet10t")),
+    ],
 )
-def test_own_networks_take_volumes(scans, task, backbone):
+def test_own_networks_and_2d_encoders_take_volumes(scans, task, backbone):
     target = "finding" if task == "classify" else None
     check_contract(plan_of(scans, task=task, target=target, backbone=backbone, set={"network.size": [18, 16, 9]}))
 
@@ -69,6 +72,6 @@ def test_a_network_without_a_pyramid_cannot_segment(pictures, backbone):
         build_network(plan_of(pictures, task="segment", backbone=backbone))
 
 
-def test_a_2d_backbone_is_refused_for_volumes(scans):
-    with pytest.raises(InputError, match=r"not a 3D network.*cnn or resnet"):
-        plan_of(scans, target="finding", backbone="resnet18")
+def test_a_2d_backbone_that_cannot_be_made_3d_is_refused_for_volumes(scans):
+    with pytest.raises(InputError, match=r"cannot be made 3D.*resnet18"):
+        build_network(plan_of(scans, target="finding", backbone="tf_mobilenetv3_small_minimal_100"))
