@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from imaging.workflows.inspect import inspect as inspect
     from imaging.workflows.predict import predict as predict
     from imaging.workflows.prepare import prepare as prepare
+    from imaging.workflows.pretrain import pretrain as pretrain
     from imaging.workflows.train import train as train
 
 # Huge pages for torch's large CPU tensors. Faulting them in page by page is a sixth of a full-size prediction.
@@ -41,6 +42,7 @@ _HOMES = {
     "inspect": "workflows.inspect",
     "predict": "workflows.predict",
     "prepare": "workflows.prepare",
+    "pretrain": "workflows.pretrain",
     "train": "workflows.train",
 }
 __all__ = list(_HOMES)

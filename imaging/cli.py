@@ -28,6 +28,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 Verb = Callable[..., None]
+_FOR_LABELS = ("task", "target", "positive", "site", "group", "features", "text")
 
 
 def option(name: str, kind: Any, metavar: str | None, help: str) -> inspect.Parameter:
@@ -63,6 +64,11 @@ PREDICT_OPTIONS = [
     option("probabilities", bool, None, "Also write a probability map for each label of a segmenter."),
     option("flips", bool, None, "Average over the mirror images that training used. Slower."),
     option("explain", bool, None, "Also draw each result over its image: a class-activation map, or the outlines."),
+]
+FEW_LABELS = [
+    option("unlabelled", Path, "DIR", "Also learn from these images, by the model's own confident answers."),
+    option("head", str, "NAME", "Freeze the encoder, and fit this on it: logistic, svm, knn or boosting."),
+    option("search", str, "NAME,NAME", "Spend half the budget on finding these settings, such as learning_rate."),
 ]
 FOLDS = option("folds", str, "K|site", "Cross-validate within the one budget: K folds by patient, or one a site.")
 RESUME = option("resume", bool, None, "Go on with the run in --out from its last checkpoint, or start it if it is new.")
@@ -122,12 +128,28 @@ def inspect_(
     raise typer.Exit(3 if done.failures else 0)
 
 
-@verb(*PLAN_OPTIONS, RESUME, FOLDS, BY, *DATA_OPTIONS)
+@verb(*PLAN_OPTIONS, *FEW_LABELS, RESUME, FOLDS, BY, *DATA_OPTIONS)
 def train(data: Data, out: Out, **options: Any) -> None:
     """Train a model on labelled images, and measure it on held-out patients."""
     run = imaging.train(data, out, **options)
     show_run(run)
     finish(run.failures, out)
+
+
+@verb(*(one for one in (*PLAN_OPTIONS, RESUME, *DATA_OPTIONS) if one.name not in _FOR_LABELS))
+def pretrain(
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A folder or a table of images. Labels are not used.")],
+    out: Out,
+    **options: Any,
+) -> None:
+    """Learn starting weights from unlabelled images, for `train --weights`."""
+    done = imaging.pretrain(data, out, **options)
+    tell(
+        "Squared error in hidden parts of {cases} validation images: {error:.3f}. "
+        "Filling in the mean gives {error_of_mean:.3f}.".format(**done.metrics["validation"])
+    )
+    tell(f"After {done.steps} steps. Train from it with --weights {out}")
+    finish(done.failures, out)
 
 
 @verb(*PREDICT_OPTIONS, *DATA_OPTIONS)

@@ -73,11 +73,12 @@ def fit(
     snapshots: Snapshots,
     tested: tuple[int, int],
     checkpoints: Checkpoints | None = None,
+    teacher: Callback | None = None,
 ) -> int:
     """Train, leaving time before `deadline` to validate. Returns the number of steps taken.
 
     `tested` counts the test cases that follow, and the folds whose networks each has to go through.
-    With `checkpoints`, training goes on from the last of them, and on all their ranks.
+    With `checkpoints`, training goes on from the last of them, and on all their ranks. A `teacher` changes batches.
     """
     if done := checkpoints and checkpoints.finished():
         snapshots.load_state_dict({"kept": done["networks"][:-1]})
@@ -96,6 +97,7 @@ def fit(
     reuse_freed_memory()
     torch.set_num_threads(min(torch.get_num_threads(), cpu_count()))
 
+    own = [budget, Display(budget), CarryOn(loggers), snapshots, *filter(None, [teacher])]
     with plain_lightning(), fast_depthwise(module):
         trainer = Trainer(
             **placement(hardware, ranks),
@@ -103,7 +105,7 @@ def fit(
             accumulate_grad_batches=schedule.accumulate,
             max_epochs=-1,
             logger=list(loggers),
-            callbacks=[budget, Display(budget), CarryOn(loggers), snapshots, *callbacks, *filter(None, [checkpoints])],
+            callbacks=[*own, *callbacks, *filter(None, [checkpoints])],
             default_root_dir=loggers[0].save_dir if loggers else None,
             enable_checkpointing=any(hasattr(callback, "best_model_path") for callback in callbacks),
             enable_progress_bar=False,

@@ -20,6 +20,7 @@ from imaging.training.checkpoints import Checkpoints
 from imaging.training.compiling import compile_loss, repays_compiling
 from imaging.training.datamodule import ImagingData
 from imaging.training.fit import fit
+from imaging.training.frozen import fit_frozen
 from imaging.training.loggers import make_loggers
 from imaging.training.modules import ImagingModule
 from imaging.training.snapshots import Snapshots
@@ -35,6 +36,7 @@ class Job:
     module: ImagingModule
     logs: Path
     checkpoints: Checkpoints
+    teacher: Callback | None = None
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,10 @@ def fit_each(
         if len(jobs) > 1:
             say(f"Fold {done + 1} of {len(jobs)}")
             job.data.fill(hardware, until=(monotonic() + end) / 2)
+        if job.data.plan.network.head != "trained":
+            fitted = [fit_frozen(job.module.network, job.data, hardware, end, settings.specificity)]
+            yield _trained(job, fitted, 0)
+            continue
         if settings.compile or (settings.compile is None and repays_compiling(job.data.plan, hardware)):
             compile_loss(job.module, job.data, hardware)
         snapshots = Snapshots(job.module, settings.snapshots)
@@ -98,7 +104,12 @@ def fit_each(
             snapshots=snapshots,
             tested=(tested, len(jobs)) if left == 1 else (0, 1),
             checkpoints=job.checkpoints,
+            teacher=job.teacher,
         )
-        job.data.store.reside("cpu", 0)
-        failures = tuple(dict(chain(*job.checkpoints.ranks.gather([*job.data.store.failures.items()]))).values())
-        yield Trained([*snapshots.kept, job.module.network], steps, job.data.cohort.part(Split.VALIDATION), failures)
+        yield _trained(job, [*snapshots.kept, job.module.network], steps)
+
+
+def _trained(job: Job, networks: list[nn.Module], steps: int) -> Trained:
+    job.data.store.reside("cpu", 0)
+    failures = tuple(dict(chain(*job.checkpoints.ranks.gather([*job.data.store.failures.items()]))).values())
+    return Trained(networks, steps, job.data.cohort.part(Split.VALIDATION), failures)

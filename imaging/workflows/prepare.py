@@ -38,15 +38,16 @@ def prepare(data: Data, **options: Any) -> "ImagingData":
 def study(data: Data, settings: Settings, share: bool = False) -> tuple[Cohort, Fingerprint]:
     """Find, check, split and measure the cases, and say what was found."""
     cohort = with_columns(gather(data, settings, seed=settings.seed, cache=settings.cache, share=share), settings)
-    show_cohort(cohort)
+    show_cohort(cohort, "find what is unlike the normal images" * (settings.network.head == "anomaly"))
     say(f"Cache     {cache_folder(settings.cache, '')} (holds patient images; safe to delete)")
     return cohort, take_fingerprint(cohort, settings.cache)
 
 
-def show_cohort(cohort: Cohort) -> None:
+def show_cohort(cohort: Cohort, task: str = "") -> None:
     counts = [f"{len(cohort.part(split))} {split}" for split in Split if cohort.part(split)]
     positive = f" (positive: {cohort.labels.positive})" if cohort.labels.positive else ""
-    say(f"Task      {cohort.task}: {listing(cohort.labels.names)}{positive}")
+    task = task or f"{cohort.task}: {listing(cohort.labels.names)}{positive}"
+    say(f"Task      {task}")
     say(f"Cases     {', '.join(counts)}; {cohort.split_source}")
     say(f"Patients  {cohort.patient_source}")
     for title, line in cohort.studies():

@@ -10,21 +10,24 @@ from pydantic import NonNegativeFloat, NonNegativeInt
 from imaging.clinical.options import ClinicalOptions
 from imaging.core.config import parse_yaml, read_config
 from imaging.core.errors import InputError, suggestion
+from imaging.core.terms import Task
 from imaging.data.options import DataOptions
 from imaging.planning.plan import Choices, Plan, Seconds
 from imaging.workflows.evaluation_options import EvaluationOptions
+from imaging.workflows.few_label_options import FewLabelOptions
 
 _SHORT = {
     "time": "schedule.time",
     "steps": "schedule.steps",
     "backbone": "network.backbone",
     "weights": "network.weights",
+    "head": "network.head",
 }
 _RIVALS = {"schedule.time": "schedule.steps", "schedule.steps": "schedule.time"}
 _SECTIONS = (*Choices.model_fields, "augment.batch")
 
 
-class Settings(DataOptions, ClinicalOptions, EvaluationOptions, Choices):
+class Settings(DataOptions, ClinicalOptions, EvaluationOptions, FewLabelOptions, Choices):
     seed: NonNegativeInt = 0
     device: str = "auto"
     cache: Path | None = None
@@ -57,6 +60,8 @@ def settle(options: Mapping[str, Any]) -> Settings:
         Settings.parse(_nest(flat), origin)
         beaten = {rival for key, rival in _RIVALS.items() if flat.get(key) is not None}
         merged = {key: value for key, value in (merged | flat).items() if key not in beaten}
+    if merged.get("task") == Task.ANOMALY:
+        merged.setdefault("network.head", "anomaly")
     return Settings.parse(_nest(merged), "Settings")
 
 

@@ -23,9 +23,11 @@ from imaging.planning.describe import duration
 from imaging.planning.fingerprint import Fingerprint
 from imaging.planning.plan import CUSTOM_BACKBONE, NO_WEIGHTS, PRETRAINED, Choices, Plan
 from imaging.workflows.attempt import CHECKPOINTS, Attempt
+from imaging.workflows.few_label_options import check_methods
 from imaging.workflows.output import FAILURES, read_failures
 from imaging.workflows.prepare import show_plan, study
 from imaging.workflows.run_state import RunState
+from imaging.workflows.self_training import find_pools, pseudo_labels
 from imaging.workflows.settings import Settings, settle
 from imaging.workflows.several_devices import count_processes, launch
 
@@ -76,7 +78,9 @@ def train(
         raise InputError(
             "network.backbone: 'custom' stands for your own network. Pass it as imaging.train(network=...)."
         )
-    if table := find_table(data, settings, settings.cache):
+    table = find_table(data, settings, settings.cache)
+    check_methods(settings, out, images=not table)
+    if table:
         if network is not None or loss is not None or callbacks:
             raise InputError(f"{table.name} names no images, and your own network, loss or callbacks need them.")
         from imaging.workflows.table_training import train_table
@@ -100,6 +104,7 @@ def _train(
     """The run, if this process is the one that finished it."""
     out, settings, ranks = attempt.out, attempt.settings, attempt.ranks
     cohort, fingerprint, folds, factors, inherited = ranks.first(lambda: _study(data, settings))
+    cohort, pools = ranks.first(partial(find_pools, cohort, folds, settings))
     attempt.check(cohort)
     if attempt.finished and attempt.plan:
         with attempt.writing(attempt.plan, cohort):
@@ -113,20 +118,29 @@ def _train(
     from imaging.workflows.validation import Validation
 
     check_loggers(settings.loggers)
-    shares = len(folds) or 1
+    shares = len(folds) or (2 if settings.search else 1)
     fixed = attempt.plan and _scaled(attempt.plan, 1 / shares)
-    ready = set_up(cohort, fingerprint, _scaled(settings, 1 / shares), lambda d: d.module(network, loss), ranks, fixed)
+    share = _scaled(settings, 1 / shares)
+    start = partial(set_up, cohort, fingerprint, share, lambda d: d.module(network, loss), ranks)
+    ready = start(fixed)
+    if settings.search and not fixed:
+        from imaging.workflows.search import search
+
+        until = (monotonic() + attempt.deadline(_scaled(ready.data.plan, shares))) / 2
+        ready = start(ranks.first(partial(search, ready, network, loss, settings, until)))
     prepared, module, hardware = ready.data, ready.module, ready.hardware
     plan = _scaled(prepared.plan, shares)
     show_plan(plan)
     deadline = attempt.deadline(plan)
-    if plan.schedule.time:
+    if plan.schedule.time and plan.network.head == "trained":
         say(f"The model will be ready in {duration(max(0, deadline - monotonic()))}.")
     halfway = (monotonic() + deadline) / 2
     ranks.each(lambda: prepared.fill(hardware, until=halfway, part=slice(ranks.rank, None, ranks.size)))
     familiarity = ranks.first(lambda: learn_familiarity(prepared, until=halfway))
     shifts = balance_shifts(prepared, module)
     jobs = plan_jobs(prepared, module, folds, settings, network, loss, out / "logs", attempt.checkpoints)
+    for place, pool in enumerate(pools):
+        jobs[place] = replace(jobs[place], teacher=pseudo_labels(pool, jobs[place].data, settings))
     record = Record(
         plan=shareable_plan(plan),
         labels=cohort.labels,
@@ -138,6 +152,8 @@ def _train(
 
     with attempt.writing(plan, cohort):
         ranks.first(lambda: write_splits(out / "splits.csv", cohort, folds))
+        for pool in pools:
+            validation.keys += Keys.of(pool.cases, pool.facts, trained=True)
         spare = out / CHECKPOINTS / "trained"
         for trained in fit_each(jobs, len(cohort.part(Split.TEST)), hardware, settings, deadline, callbacks):
             ranks.first(partial(validation.add, trained.networks, trained.validation, trained.failures, spare))
@@ -152,7 +168,7 @@ def _train(
 def _study(data: Data, settings: Settings) -> tuple[Cohort, Fingerprint, Sequence[Fold], "Factors", Keys]:
     cohort, fingerprint = study(data, settings)
     folds = make_folds(cohort, settings.folds, settings.site, settings.seed) if settings.folds else []
-    factors, inherited = find_factors(cohort, settings.by, settings.site), _inherited_keys(settings.network.weights)
+    factors, inherited = find_factors(cohort, settings.by, settings.site), inherited_keys(settings.network.weights)
     return cross_validated(cohort, folds, settings) if folds else cohort, fingerprint, folds, factors, inherited
 
 
@@ -199,7 +215,7 @@ def write_splits(file: Path, cohort: Cohort, folds: Sequence[Fold]) -> None:
     write_csv(file, ["case", "patient", "split", *["fold"] * bool(folds), *["group"] * bool(cohort.group)], rows)
 
 
-def _inherited_keys(weights: str) -> Keys:
+def inherited_keys(weights: str) -> Keys:
     """The cases that the starting weights were trained on."""
     source = Path(weights)
     if weights in (NO_WEIGHTS, PRETRAINED) or not source.exists():
