@@ -15,7 +15,6 @@ from imaging.planning.describe import plan_rows
 from imaging.planning.fingerprint import Fingerprint, take_fingerprint
 from imaging.planning.hardware import Hardware
 from imaging.planning.plan import Plan
-from imaging.planning.planner import make_plan
 from imaging.workflows.columns import with_columns
 from imaging.workflows.settings import Settings, settle
 
@@ -59,13 +58,9 @@ def show_cohort(cohort: Cohort, task: str = "") -> None:
 
 
 def plan_for(cohort: Cohort, fingerprint: Fingerprint, settings: Settings, hardware: Hardware) -> Plan:
-    from imaging.training.start import implied_by_weights
+    from imaging.training.start import plan_training
 
-    network = implied_by_weights(settings.network, cohort.task, fingerprint.dims)
-    plan = make_plan(cohort, fingerprint, hardware, settings.model_copy(update={"network": network}))
-    for key in network.model_fields_set - settings.network.model_fields_set:
-        plan.reasons[f"network.{key}"] = "to fit the weights"
-    return plan
+    return plan_training(cohort, fingerprint, hardware, settings)
 
 
 def data_for(cohort: Cohort, fingerprint: Fingerprint, settings: Settings, plan: Plan) -> "ImagingData":
