@@ -7,6 +7,7 @@ from torch import nn
 from imaging.core.errors import InputError
 from imaging.core.progress import say
 from imaging.inference.folder import WEIGHTS, find_model, read_record
+from imaging.inference.frozen import with_head
 from imaging.inference.model import Model
 from imaging.inference.nnunet import find_checkpoints, read_nnunet
 from imaging.inference.studies import empty_members
@@ -38,7 +39,7 @@ def load(model: str | Path, *, network: nn.Module | None = None, device: str = "
             "Build that network in Python and open the model with imaging.load(model, network=...)."
         )
     hardware = find_hardware(device)
-    first = build_network(record.plan) if network is None else network
+    first = with_head(build_network(record.plan), record.plan) if network is None else network
     built = combine(empty_members(record, first, min(record.members, count_members(weights))))
     try:
         built.load_state_dict(weights)

@@ -10,6 +10,7 @@ from imaging.data import Cohort
 from imaging.planning.augmentation import plan_augmentation
 from imaging.planning.decisions import Decisions
 from imaging.planning.fingerprint import Fingerprint
+from imaging.planning.frozen import without_training
 from imaging.planning.hardware import Hardware
 from imaging.planning.inheritance import is_kin, learned_zoom
 from imaging.planning.modalities import plan_preprocessing, resampled_shapes
@@ -69,7 +70,7 @@ def make_plan(
     batch = plan_augmentation(decide, data, task, labels, samples * share / problem.cases, across)
     if given.augment.sample:
         reasons["augment.sample"] = "as you set it"
-    return Plan(
+    plan = Plan(
         task=task,
         modality=modality,
         dims=2 if data.dims == 2 else 3,
@@ -81,6 +82,7 @@ def make_plan(
         augment=Augment(batch=batch, sample=given.augment.sample),
         reasons=reasons,
     )
+    return without_training(plan)
 
 
 def _problem(data: Fingerprint, rules: Preprocessing, cohort: Cohort, outputs: int) -> Problem:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from imaging.core.errors import InputError
 from imaging.planning.decisions import Decisions
+from imaging.planning.frozen import frozen_voxels
 from imaging.planning.hardware import Hardware
 from imaging.planning.plan import is_named
 from imaging.planning.sizing.layout import ENCODER_COSTS, input_stride, lay_out, room, settle
@@ -38,7 +39,10 @@ def size_input(
     samples = max(
         5 * scale**0.3 * min(problem.cases, 1000 * scale**0.5), (3000 if problem.dims == 2 else 1000) * scale**0.3
     )
-    voxels = min(operations / samples / whole.cost, room(hardware) / whole.values / 8)
+    voxels = operations / samples / whole.cost
+    if decide.given.get("head", "trained") != "trained":
+        voxels = frozen_voxels(operations / (problem.cases + problem.scored) / whole.cost, problem.dims)
+    voxels = min(voxels, room(hardware) / whole.values / 8)
     zoom = problem.shrink(problem.canvas, max(voxels, 64**2 if problem.dims == 2 else 24**3))
     reason = "full resolution" if zoom.min() == 1 else "as much resolution as the budget can train on"
     if is_named(backbone):
