@@ -25,7 +25,7 @@ from imaging.evaluation.intervals import Floats
 from imaging.inference.folder import WEIGHTS
 from imaging.inference.predictions import ClassPrediction, NumberPrediction
 from imaging.inference.table_record import TableRecord
-from imaging.networks.transfer import read_weights
+from imaging.networks.files import read_weights
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -82,6 +82,7 @@ def subject(record: Record | TableRecord) -> str:
     kind = {Task.SEGMENT: "segmenter", Task.REGRESS: "regression model"}.get(record.plan.task, "classifier")
     if isinstance(record, TableRecord):
         return f"{kind} for {'tables' if record.plan.encoding.features else 'text'}"
+    kind = "anomaly detector" if record.plan.network.head == "anomaly" else kind
     group = getattr(record, "group", ())
     grouped = f", with one prediction for each {' and '.join(group)}" if group else ""
     return f"{record.plan.dims}D {kind} for {_KINDS.get(record.plan.modality, 'images')}{grouped}"

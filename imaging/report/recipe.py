@@ -11,6 +11,7 @@ from imaging.planning.plan import SOFT_TISSUE, Intensity, Plan
 _RESIZE = (
     "Average over areas to shrink and interpolate linearly to enlarge, with the outer edges of both grids aligned."
 )
+_THICK = " Along an axis over three times coarser than the finest, take the nearest slice, here and for the scores."
 
 
 def recipe(record: Record) -> str:
@@ -36,24 +37,34 @@ def _before(plan: Plan) -> Iterator[str]:
         yield "Swap and flip axes until x runs to the right, y to the front and z to the head."
     if rules.orientation == "facing":
         yield "Mirror the picture if that brings the chest wall to the left."
-    if rules.crop != "none":
+    if rules.axes:
+        yield f"Take the axes {', '.join(rules.axes)} as x, y and z from here on; a minus reverses one."
+    if rules.crop == "nonzero":
+        yield "Crop to the box in which any channel is not zero."
+    elif rules.crop != "none":
         part = "the largest connected part of " * (rules.crop == "breast")
         yield (
             f"Crop to {part}what is brighter than the lowest value by 4% of the way to the 99th percentile, "
             "with a margin of 1/64 of each side."
         )
-    grids = [f"to {_sides(rules.spacing)} mm"] if rules.spacing else []
+    kept = " (but z keeps its spacing)" * rules.keep_slices
+    grids = [f"to {_sides(rules.spacing)} mm{kept}"] if rules.spacing else []
     if rules.size:
         grids.append(f"by the factor that fits the uncropped image into {_sides(rules.size)}, keeping its aspect")
     limit = f" Shrink further if needed to fit {_sides(rules.limit)}." if rules.limit else ""
-    yield f"Resample {' or, without a spacing, '.join(grids) or 'nothing'}.{limit} {_RESIZE}"
-    for channel, rule in enumerate(rules.intensity):
-        yield f"Channel {channel}: {_intensity(rule)}."
+    resample = f"Resample {' or, without a spacing, '.join(grids) or 'nothing'}.{limit} "
+    channels = [f"Channel {channel}: {_intensity(rule)}." for channel, rule in enumerate(rules.intensity)]
+    if rules.resampling == "area":
+        yield from (resample + _RESIZE, *channels)
+    else:
+        splines = f"Use {rules.resampling} splines without smoothing, with the outer edges of both grids aligned."
+        yield from (*channels, resample + splines + _THICK * (rules.thick_slices == "nearest"))
     for step in rules.transforms:
         yield f"Apply `{step.name}` with `{step.model_extra}`."
     if any(factor != 1 for factor in plan.network.zoom):
         yield f"Resize in the same way by {_sides(plan.network.zoom)}, rounding the sides."
-    yield f"Pad evenly to at least {_sides(plan.network.size)} with each channel's lowest value."
+    fill = "zeros" if plan.network.padding == "zero" else "each channel's lowest value"
+    yield f"Pad evenly to at least {_sides(plan.network.size)} with {fill}."
 
 
 def _intensity(rule: Intensity) -> str:
@@ -63,8 +74,11 @@ def _intensity(rule: Intensity) -> str:
             f", and add the clipped value's window of {SOFT_TISSUE[0]} to {SOFT_TISSUE[1]}, stretched to -2 and 2"
         )
     stretch = "clip to the image's own 0.5 and 99.5 percentiles and stretch those to"
+    within = ", leaving out the zeros round the body" * (rule.over == "nonzero")
     return {
-        "zscore": "subtract the image's own mean and divide by its standard deviation",
+        "zscore": f"subtract the image's own mean and divide by its standard deviation{within}",
+        "minmax": "stretch the image's own lowest and highest value to 0 and 1",
+        "fixed": standardise,
         "range": f"{stretch} -2 and 2",
         "display": f"unless the image has 8 bits, {stretch} 0 and 255; then {standardise}",
     }.get(rule.method, f"clip to {rule.low:g} and {rule.high:g}, {standardise}")
@@ -80,6 +94,8 @@ def _tiles(record: Record) -> Iterator[str]:
         yield "Take the highest score. Channel 0 is the background, and the others follow `labels.names`."
     else:
         yield "A label is present where its score is above 0. The channels follow `labels.names`."
+    if record.plan.network.painted:
+        yield "Paint the labels into one map with `labels.values`, later ones over earlier ones."
 
 
 def _classes(record: Record) -> Iterator[str]:

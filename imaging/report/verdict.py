@@ -172,6 +172,12 @@ def _notes(name: str, summary: Summary, record: Record | TableRecord) -> Iterato
             f"These scores describe single folds: each case was scored by the one network of {len(folds)} that had not "
             "seen it. The saved model averages all of them, and only new cases can measure that."
         )
+    if isinstance(record, Record) and record.plan.network.head == "anomaly":
+        yield (
+            "The model learned from normal images only, and calls an image abnormal from a score of 0 upwards. "
+            "Its probabilities only restate the score, and are no risks."
+        )
+        return
     if summary.get("positive"):
         threshold = record.calibrated.thresholds[record.labels.names.index(summary["positive"])]
         yield f"The model calls {summary['positive']} from a probability of {threshold:.1%} upwards."
