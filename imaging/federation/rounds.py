@@ -1,0 +1,140 @@
+"""Rounds of federated averaging: the sites that are there train from the same weights, and theirs are averaged."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from flwr.common import EvaluateIns, FitIns, FitRes, NDArrays, ndarrays_to_parameters, parameters_to_ndarrays
+from flwr.server.strategy.aggregate import aggregate_inplace
+from pydantic import Field, ValidationError
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from imaging.core.errors import InputError
+from imaging.core.files import atomic
+from imaging.core.progress import say, warn
+from imaging.core.schema import Schema
+from imaging.federation.agreement import Agreement
+from imaging.federation.members import Member, Members, together
+from imaging.federation.scores import SITE_SCORES, SiteScores
+
+_ATTEMPTS = 3  # at a round that no site finishes
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly between whole numbers
+
+
+class Share(Schema):
+    """What one site has done so far. `missed` counts the rounds that it was absent from, and `cause` tells the last."""
+
+    cases: int = 0
+    patients: int = 0
+    rounds: int = 0
+    steps: int = 0
+    missed: int = 0
+    cause: str = ""
+
+
+class State(Schema):
+    """`losses` has each finished round's mean training loss at each site."""
+
+    agreement: Agreement
+    shares: dict[str, Share] = Field(default_factory=dict)
+    losses: tuple[dict[str, float], ...] = ()
+
+
+class Rounds:
+    """Each round ends with a checkpoint in `file`."""
+
+    def __init__(self, state: State, weights: NDArrays, file: Path) -> None:
+        self.state, self.weights, self.file = state, weights, file
+
+    @classmethod
+    def resumed(cls, file: Path) -> "Rounds":
+        try:
+            with safe_open(file, "numpy") as stored:
+                weights = [stored.get_tensor(str(place)) for place in range(len(stored.keys()))]
+                return cls(State.model_validate_json(stored.metadata()["state"]), weights, file)
+        except (OSError, SafetensorError, ValueError, KeyError, TypeError):
+            raise InputError(f"{file}: the checkpoint is damaged. Start anew with --overwrite.") from None
+
+    def save(self) -> None:
+        with atomic(self.file) as scratch:
+            arrays = {str(place): array for place, array in enumerate(self.weights)}
+            save_file(arrays, scratch, {"state": self.state.model_dump_json()})
+
+    def run(self, members: Members, timeout: float) -> None:
+        attempts = 0
+        while len(self.state.losses) < self.state.agreement.rounds:
+            present = members.ready()
+            causes = self._round(present, members, timeout)
+            attempts = attempts + 1 if causes else 0
+            if causes and (not present or attempts == _ATTEMPTS):
+                raise InputError(
+                    "\n".join([f"No site finished round {len(self.state.losses) + 1}. Go on with --resume.", *causes])
+                )
+            self.save()
+
+    def score(self, members: Members) -> dict[str, SiteScores]:
+        """What each site finds of the weights as they are."""
+        instruction, present = EvaluateIns(ndarrays_to_parameters(self.weights), {}), members.ready()
+        replies = together(present, lambda one: one.link.ask(one.link.proxy.evaluate, instruction, members.wait))
+        scores = {}
+        for member, reply in zip(present, replies, strict=True):
+            with suppress(ValidationError, TypeError):
+                if reply:
+                    scores[member.link.name] = SITE_SCORES.validate_json(bytes(reply.metrics.get("scores", b"")))
+        return scores
+
+    def _round(self, present: Sequence[Member], members: Members, timeout: float) -> list[str]:
+        """If no site finishes it, returns why."""
+        state, start = self.state, ndarrays_to_parameters(self.weights)
+        number, rounds, total = (
+            len(state.losses),
+            state.agreement.rounds,
+            state.agreement.record.plan.schedule.steps or 0,
+        )
+        due = total * (number + 1) // rounds - total * number // rounds
+        sizes = {member.link.name: member.summary.cases for member in present}
+        steps = dict(zip(sizes, deal(due, list(sizes.values()), number), strict=True))
+        asked = [member for member in present if steps[member.link.name]]
+
+        def train(member: Member) -> FitRes | None:
+            turn = FitIns(start, {"round": number, "steps": steps[member.link.name]})
+            return member.link.ask(member.link.proxy.fit, turn, timeout)
+
+        causes = {name: members.absence(name) for name in members.invited if name not in sizes}
+        finished = []
+        for member, reply in zip(asked, together(asked, train), strict=True):
+            if reply and self._sound(reply):
+                finished.append((member, reply))
+            else:
+                diverged = "its training diverged. Start anew with a lower schedule.learning_rate."
+                causes[member.link.name] = diverged if reply else member.link.cause
+        if not finished:
+            return [f"Site {name}: {cause}" for name, cause in causes.items()]
+
+        self.weights = aggregate_inplace([(member.link.proxy, reply) for member, reply in finished])
+        shares = {name: Share() for name in members.invited} | state.shares
+        for name, cause in causes.items():
+            if cause != shares[name].cause:
+                warn(f"Round {number + 1} goes without site {name}: {cause}")
+            shares[name] = shares[name].model_copy(update={"missed": shares[name].missed + 1, "cause": cause})
+        for member, _ in finished:
+            name, size = member.link.name, member.summary.model_dump(include={"cases", "patients"})
+            done = {"rounds": shares[name].rounds + 1, "steps": shares[name].steps + steps[name]}
+            shares[name] = shares[name].model_copy(update=size | done)
+        losses = {member.link.name: float(reply.metrics["loss"]) for member, reply in finished}
+        self.state = State(agreement=state.agreement, shares=shares, losses=(*state.losses, losses))
+        say(f"Round {number + 1} of {rounds}: loss " + ", ".join(f"{n} {loss:.3f}" for n, loss in losses.items()))
+        return []
+
+    def _sound(self, reply: FitRes) -> bool:
+        weights = parameters_to_ndarrays(reply.parameters)
+        alike = [array.shape for array in weights] == [array.shape for array in self.weights]
+        return alike and all(np.isfinite(array).all() for array in [*weights, float(reply.metrics["loss"])])
+
+
+def deal(steps: int, sizes: Sequence[int], number: int) -> list[int]:
+    """Share a round's steps by the sites' sizes. Over the rounds, even the smallest gets its part."""
+    edges = np.cumsum([0, *sizes]) / max(1, sum(sizes)) * steps
+    return [int(share) for share in np.diff(np.floor(edges + (number + 1) * _GOLDEN % 1))]
