@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from imaging.workflows.demo import demo as demo
     from imaging.workflows.evaluate import evaluate as evaluate
     from imaging.workflows.export import export as export
+    from imaging.workflows.federate import federate as federate
     from imaging.workflows.inspect import inspect as inspect
     from imaging.workflows.predict import predict as predict
     from imaging.workflows.prepare import prepare as prepare
@@ -39,6 +40,7 @@ _HOMES = {
     "demo": "workflows.demo",
     "evaluate": "workflows.evaluate",
     "export": "workflows.export",
+    "federate": "workflows.federate",
     "inspect": "workflows.inspect",
     "predict": "workflows.predict",
     "prepare": "workflows.prepare",
