@@ -39,7 +39,7 @@ PLAN_OPTIONS = [
     option("steps", int, "N", "Train for this many steps, in place of --time."),
     option("task", Task, None, "Needed for regress and anomaly, and where the data has both classes and masks."),
     option("backbone", str, "NAME", "cnn, resnet, unet, residual-unet, or any timm or torchvision network."),
-    option("weights", str, "SOURCE", "Start from a run folder, a weights file or a timm name; 'none' for random."),
+    option("weights", str, "SOURCE", "Start from a run or nnU-Net folder, a file, a hub id, a timm name, or 'none'."),
 ]
 PREDICT_OPTIONS = [
     option("probabilities", bool, None, "Also write a probability map for each label of a segmenter."),
@@ -82,5 +82,5 @@ def verb(group: typer.Typer, *shared: inspect.Parameter) -> Callable[[Verb], Ver
 
 
 Data = Annotated[Path, typer.Argument(metavar="DATA", help="A folder of labelled images, or a table of cases.")]
-Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A run folder, or the model/ folder in it.")]
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A run folder, its model/ folder, or nnU-Net's.")]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")]
