@@ -97,7 +97,7 @@ class ImagingData(LightningDataModule):
     ) -> ImagingModule:
         """The Lightning module for this data, with the plan's network and loss unless you give your own."""
         plan, exclusive = self.plan, self.labels.exclusive
-        network, self.origin = starting_network(plan, self.labels, self.seed, network)
+        network, self.origin = starting_network(plan, self.labels, self.seed, network, self.cohort.channel_names)
         return self.module_of(network, OwnLoss(loss, exclusive) if loss else self._usual_loss())
 
     def module_of(self, network: nn.Module, loss: nn.Module) -> ImagingModule:
