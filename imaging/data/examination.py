@@ -15,6 +15,7 @@ from imaging.data.draft import Found
 from imaging.data.duplicates import Copies, find_copies
 from imaging.data.facts import Facts
 from imaging.data.labels import Labels
+from imaging.data.normals import train_on_normals, with_normals
 from imaging.data.options import DataOptions
 from imaging.data.outliers import find_outliers
 from imaging.data.outside import adapt_labels
@@ -102,6 +103,8 @@ def _label(work: Examination, given: Labels | None) -> None:
         need_column(found.origins, options.site, "--site")
     if task is Task.SEGMENT:
         work.cases = with_masks(found, options, work.log)
+    elif task is Task.ANOMALY:
+        task, (work.cases, work.labels) = Task.CLASSIFY, with_normals(found, options, work.log)
     else:
         work.cases = [replace(case, masks=()) for case in with_targets(found, options, given, work.log)]
         if work.cases and given is None:
@@ -210,7 +213,9 @@ def split_cases(work: Examination, seed: int) -> None:
         unit = "patients" if work.patient_source != UNKNOWN else "groups" if work.options.group else "images"
         made = f"{work.options.validation:.0%} of the {'training ' if given else ''}{unit} held back for validation"
         work.split_source = f"given by {given}, with {made}" if given else f"{made}, stratified, seed {seed}"
-    if not work.share:
+    if work.options.task is Task.ANOMALY:
+        work.cases = train_on_normals(work.cases, work.answers, work.copies, carved=not given)
+    elif not work.share:
         check_coverage(work.cases, work.answers, work.labels, work.task, work.log)
     taught = [work.answers[case.id] for case in work.cases if case.split is Split.TRAIN]
     work.labels = work.labels.scaled_to(np.array(taught)) if taught else work.labels

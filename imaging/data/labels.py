@@ -97,7 +97,7 @@ class Labels(Schema):
                 f"its label '{stored}' is none of the model's ({listing(self.names)}). "
                 f"Say what it means with --set 'labels={{{stored}: NAME}}', or with 'ignore' as the name."
             )
-        return places
+        return places[:1] if self.exclusive and not self.values else places
 
     def _means_nothing(self, label: str) -> bool:
         nothing = {"0", "background"} if self.values else {"0", *NO_FINDING} if self.cells == "list" else set()

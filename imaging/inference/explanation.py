@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from imaging.inference.anomaly import AnomalyDetector
 from imaging.inference.joint import JointModel, Row
 from imaging.inference.model import Model
 from imaging.io import Image
@@ -53,6 +54,8 @@ class Explainer:
         return heat
 
     def _map(self, network: nn.Module, canvas: Tensor, place: int, row: Row) -> Tensor:
+        if isinstance(network, AnomalyDetector):
+            return network.heat(canvas)
         joint = isinstance(network, JointModel) and network.fusion.weights[1] > network.fusion.weights[0]
         clinical = [network.encode([row]).to(canvas.device)] if isinstance(network, JointModel) and joint else []
         maps: dict[torch.Size, Tensor] = {}

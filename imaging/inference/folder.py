@@ -49,6 +49,8 @@ class Record(Schema):
     @property
     def kept(self) -> tuple[str, ...]:
         """What the model holds of single patients, in sentences."""
+        if self.plan.network.head in ("svm", "knn"):
+            return ("The head holds the encoder's features of training images, with their labels.",)
         return tuple(dict.fromkeys(sentence for fusion in self.fusions for sentence in fusion.clinical.kept))
 
     @property

@@ -131,6 +131,7 @@ class Model:
             if labels.numeric:
                 found.append(NumberPrediction(named, **shared))
             else:
+                shared |= {"score": float(scores[row, 1])} if self.plan.network.head == "anomaly" else {}
                 found.append(ClassPrediction("|".join(called), named, tuple(scores[row].tolist()), **shared))
         return found
 

@@ -30,6 +30,8 @@ def answer_row(found: WholePrediction) -> Row:
     if isinstance(found, NumberPrediction):
         several = len(found.values) > 1
         return {f"prediction_{name}" if several else "prediction": value for name, value in found.values.items()}
+    if found.score is not None:
+        return {"prediction": found.prediction, "score": found.score}
     return {"prediction": found.prediction} | {f"p_{name}": chance for name, chance in found.probabilities.items()}
 
 

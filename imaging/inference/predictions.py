@@ -50,12 +50,13 @@ class NumberPrediction(Pooled):
 class ClassPrediction(Pooled):
     """`prediction` is the class that is called or, with several findings, those that are, as `A|B`.
 
-    `probabilities` are calibrated; `scores` are the network's own.
+    `probabilities` are calibrated; `scores` are the network's own. `score` is an anomaly detector's.
     """
 
     prediction: str
     probabilities: dict[str, float]
     scores: tuple[float, ...] = field(default=(), repr=False)
+    score: float | None = None
 
 
 @dataclass(frozen=True, eq=False)

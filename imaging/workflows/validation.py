@@ -83,7 +83,7 @@ class Validation:
         observer, specificity, calibration = self.observer, self.settings.specificity, None
         observer.keep_to({failure.case: failure for failure in observer.failures})
         results: AnyResults
-        if self.cohort.task is Task.CLASSIFY:
+        if self.cohort.task is Task.CLASSIFY and self.record.plan.network.head != "anomaly":
             calibration, results = calibrate(observer, shifts, specificity)
         else:
             results = results_of(observer, self.record, specificity)
