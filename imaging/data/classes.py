@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from imaging.core.errors import InputError, listing, suggestion
@@ -133,11 +133,12 @@ def choose_positive(sizes: dict[str, int], chosen: str | None, kind: str) -> str
         return named[0]
     if not binary:
         return None
-    return min(sizes, key=lambda name: (_sounds_healthy(name), canonical(name) not in YES, sizes[name], name))
+    return min(sizes, key=lambda name: (_sounds_healthy(name, sizes), canonical(name) not in YES, sizes[name], name))
 
 
-def _sounds_healthy(name: str) -> bool:
-    return canonical(name) in HEALTHY or bool(re.match(r"(no|not|without)[ _-]|non", canonical(name)))
+def _sounds_healthy(name: str, names: Iterable[str]) -> bool:
+    denials = {no + canonical(other) for no in ("no", "not") for other in names}
+    return canonical(name) in HEALTHY | denials or bool(re.match(r"(no|not|without)[ _-]|non", canonical(name)))
 
 
 def _check_blanks(cases: Sequence[Case], labels: Labels) -> None:

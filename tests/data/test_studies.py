@@ -136,3 +136,8 @@ def test_inspect_counts_the_groups_and_calls_out_a_column_that_gives_the_label_a
     assert "'size'" in found.summary
     again = cohort_of(tmp_path / "out" / "cases.csv", target="spot", group="study")
     assert len(as_studies(again.cases)) == 120
+
+
+def test_a_class_that_denies_the_other_is_not_the_positive_one(table):
+    table["state"] = np.resize(["ill", "ill", "notill"], len(table))
+    assert cohort_of(table, target="state").labels.positive == "ill"
