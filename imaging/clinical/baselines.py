@@ -11,6 +11,7 @@ from imaging.clinical.goal import Goal
 from imaging.clinical.heads import Head
 from imaging.evaluation.intervals import Floats
 
+_LARGE = 10_000  # rows, from which fewer and bolder trees do
 CNN, NEIGHBOURS = "cnn", "cnn-knn"
 # Quickest first: a short --time leaves out the last.
 TITLES = {
@@ -56,22 +57,23 @@ def _recipes(rows: int, outputs: int, regress: bool, seed: int) -> dict[str, Rec
     def either(classifier: Any, regressor: Any, **settings: Any) -> Callable[[], Any]:
         return lambda: (regressor if regress else classifier)(**settings)
 
-    many = max(1, outputs // 3)
+    many, large = max(1, outputs // 3), rows >= _LARGE
     boosting = either(
         ensemble.HistGradientBoostingClassifier,
         ensemble.HistGradientBoostingRegressor,
-        max_iter=max(20, 150 // many),
-        learning_rate=min(0.25, (0.05 if rows < 10_000 else 0.12) * many),
+        max_iter=max(20, (80 if large else 150) // many),
+        learning_rate=min(0.25, (0.15 if large else 0.05) * many),
         max_leaf_nodes=int(np.clip(math.sqrt(rows) / 5, 4, 31)),
         min_samples_leaf=int(np.clip(rows // (15 * outputs), 2, 20)),
         l2_regularization=1.0,
-        max_bins=63 if rows < 10_000 else 255,
+        max_bins=127 if large else 63,
         early_stopping=False,
         random_state=seed,
     )
     forest = either(
         ensemble.RandomForestClassifier,
         ensemble.RandomForestRegressor,
+        n_estimators=50 if large else 100,
         max_features=0.4 if regress else "sqrt",
         min_samples_leaf=2 + min(rows, 20_000) // 2000,
         max_samples=min(rows, 8000),
@@ -101,9 +103,9 @@ def _recipes(rows: int, outputs: int, regress: bool, seed: int) -> dict[str, Rec
         "naive-bayes": Recipe(lambda: naive_bayes.GaussianNB(var_smoothing=0.03)),
         "tree": Recipe(one_tree, rows=30_000),
         "boosting": Recipe(boosting, columns=max(128, 1000 // many)),
-        "forest": Recipe(forest),
+        "forest": Recipe(forest, rows=30_000),
         "svm": Recipe(either(svm.SVC, svm.SVR, C=1.0 + 2 * (outputs > 2)), rows=4000),
-        "mlp": Recipe(mlp, rows=50_000),
+        "mlp": Recipe(mlp, rows=40_000),
         NEIGHBOURS: Recipe(
             either(
                 neighbors.KNeighborsClassifier, neighbors.KNeighborsRegressor, n_neighbors=nearest, algorithm="brute"

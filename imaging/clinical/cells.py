@@ -95,7 +95,8 @@ Rows = Sequence[Mapping[str, str]] | Sheet
 def patients_with(codes: Codes, patients: Codes) -> Codes:
     """How many patients have each code from 0 up. Negative codes are not counted."""
     span = int(patients.max(initial=0)) + 1
-    return np.bincount(np.unique((codes * span + patients)[codes >= 0]) // span)
+    pairs = np.sort((codes * span + patients)[codes >= 0])
+    return np.bincount(pairs[np.diff(pairs, prepend=-1) > 0] // span)
 
 
 def _number(word: str) -> float:

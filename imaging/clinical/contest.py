@@ -28,7 +28,7 @@ from imaging.evaluation.intervals import Codes, Flags, Floats, deal
 CHOSEN = "Chosen model"
 _INNER_FOLDS = 4
 _ENOUGH_HELD = 450  # rows; once the inner folds have scored so many, the remaining folds are skipped
-_MOST_INNER, _MOST_HELD = 25_000, 8000
+_MOST_INNER, _MOST_HELD = 10_000, 4000
 _BLENDED = 3
 _MOST_CELLS = 4 * 10**7  # of the matrix that a classical model learns from
 

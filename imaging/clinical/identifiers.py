@@ -25,6 +25,8 @@ def is_id_name(name: str) -> bool:
 
 def why_identifier(name: str, column: Column, patients: Codes) -> str | None:
     """The end of a sentence about the column, or None if it is none."""
+    if (column.numbers % 1 > 0).mean() > 0.5:
+        return None
     filled = column.filled
     codes, owners = column.codes()[filled], len(np.unique(patients[filled]))
     distinct, sharers = len(np.unique(codes)), patients_with(codes, patients[filled])

@@ -14,6 +14,7 @@ from imaging.data.tree import TABLES, Tree, walk, without_extension
 from imaging.io import is_clutter, is_dicom
 
 NO_IMAGES = "none"
+_OURS = ".imaging"  # marks a folder of results
 _ENDINGS = (*TABLES, *BARE_TABLES)
 
 
@@ -83,7 +84,9 @@ def _holds_images(root: Path) -> bool:
     seen = set()
     for folder, below, names in os.walk(root, followlinks=True):
         tree, place = Tree(Path(folder)), Path(folder).resolve()
-        below[:] = [name for name in below if place not in seen and not is_clutter(Path(name))]
+        below[:] = [
+            name for name in below if not (place in seen or is_clutter(Path(name)) or (place / name / _OURS).exists())
+        ]
         seen.add(place)
         for name in names:
             tree.add(name)

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -164,7 +164,8 @@ def _text_rows(path: Path, name: str) -> list[tuple[int, list[str]]]:
         "\t;," + " " * (path.suffix.lower() in BARE_TABLES), key=lambda candidate: _regularity(text, candidate)
     )
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    rows = [(reader.line_num, [_cell(cell) for cell in row]) for row in reader]
+    clean: Callable[[str], str] = str.strip if text.isascii() and "'" not in text else _cell  # the same, but quicker
+    rows = [(reader.line_num, list(map(clean, row))) for row in reader]
     if rows and text.count('"') % 2 and any("\n" in cell for cell in rows[-1][1]):
         line = rows[-2][0] + 1 if len(rows) > 1 else 1
         raise InputError(f"{name}, line {line}: a quotation mark is never closed. Close it or remove it.")
@@ -231,7 +232,8 @@ def _shape(name: str, numbered: list[tuple[int, list[str]]]) -> Table | None:
     body = [(line, row + [""] * (len(header) - len(row))) for line, row in body if row != header or not numbered[0][0]]
     used = [place for place, title in enumerate(header) if title or any(row[place] for _, row in body)]
     columns = _names([header[place] for place in used])
-    rows = tuple({column: row[place] for column, place in zip(columns, used, strict=True)} for _, row in body)
+    kept = (row if len(used) == len(header) else map(row.__getitem__, used) for _, row in body)
+    rows = tuple(dict(zip(columns, cells, strict=False)) for cells in kept)
     return Table(name, columns, rows, tuple(line for line, _ in body))
 
 

@@ -66,7 +66,6 @@ def train_table(
     folds = make_folds(found.cohort, settings.folds, settings.site, settings.seed) if settings.folds else []
     cohort = cross_validated(found.cohort, folds, settings) if folds else found.cohort
     factors = find_factors(cohort, settings.by, settings.site)
-    say(f"Columns   {listing([*found.chosen.features, *filter(None, [found.chosen.text])], 40)}")
 
     time, width = settings.schedule.time, len(table.columns) * table.positional
     fitter = _Fitter(found, settings, width, time and monotonic() + _FITTING * (started + time - monotonic()))
