@@ -6,6 +6,9 @@ DATA holds the public sets named in training.py. A quarter of each set's patient
 of the labels is a tenth of the other patients, and all their images serve as the unlabelled ones. Pretraining and the
 training that follows it get half of the budget each. Timed runs start from an empty cache, and imports are not counted.
 
+Methods: `scratch` is the default network from random weights, and `own` our own ResNet or U-Net from random weights.
+`own-pretrain` pretrains that one. All others start from ImageNet.
+
 The sets `anomaly` and `hospitals` check the other targets. Results gather in WORK/results.csv, and a run that is
 already there is not repeated. The exit status is 1 if a target that was measured is missed.
 """
@@ -29,7 +32,7 @@ import imaging
 from imaging.core.progress import console
 
 SETS = ("xray-classify", "ct-classify", "mri-classify", "mri-segment-2d")
-METHODS = ("scratch", "own", "imagenet", "pretrain", "unlabelled", "frozen")
+METHODS = ("scratch", "own", "imagenet", "pretrain", "own-pretrain", "unlabelled", "frozen")
 KEY = ["set", "percent", "method", "budget", "seed"]
 ERROR_REMOVED, ANOMALY_AUC = 1 / 3, 0.85
 Runs = Iterator[tuple[int, str, Callable[[], float]]]
@@ -83,8 +86,9 @@ def method_runs(bench: Bench, methods: list[str]) -> Runs:
     def run(method: str, percent: int) -> float:
         chosen = set(patients[: round(len(patients) * percent / 100)])
         plain = bench.table("unlabelled", everyone, "image", "patient")
-        if method == "pretrain":
-            options = {"weights": bench.run(imaging.pretrain, plain, "start", 0.5), "share": 0.5}
+        if method.endswith("pretrain"):
+            start = bench.run(imaging.pretrain, plain, "start", 0.5, backbone=None if method == "pretrain" else own)
+            options = {"weights": start, "share": 0.5}
         else:
             options = {
                 "scratch": {"weights": "none"},
