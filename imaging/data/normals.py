@@ -61,10 +61,8 @@ def train_on_normals(cases: Sequence[Case], answers: Answers, copies: Sequence[C
     spare = {case.id for case in cases if case.split is Split.TRAIN and answers[case.id][1]}
     kept = [case for case in cases if case.id not in spare]
     if (count := sum(case.split is Split.TRAIN for case in kept)) < _FEWEST_NORMAL:
-        raise InputError(
-            f"Only {count} normal images are left to train on, and it takes {_FEWEST_NORMAL}, or better hundreds. "
-            "Add some, or say which class is normal with --set 'labels={normal: [NAME]}'."
-        )
+        mend = "Add normal ones, or name them with --set 'labels={normal: [NAME]}'." if spare else "Add some."
+        raise InputError(f"Only {count} images are left to train on, and it takes at least {_FEWEST_NORMAL}. {mend}")
     # Ranked before the training cases, a spare case leaks if it shares a patient or an image with any other.
     ranked = [replace(case, split=Split.TRAIN if case.id in spare else Split.TEST) for case in cases]
     free = spare - leaks(ranked, [found.cases for found in copies]).keys() if carved else set()

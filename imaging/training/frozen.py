@@ -20,6 +20,7 @@ from imaging.inference.frozen import FrozenClassifier, with_head
 from imaging.networks.build import memory_format
 from imaging.networks.device import autocast
 from imaging.planning.hardware import Hardware
+from imaging.planning.plan import NO_WEIGHTS
 from imaging.training.datamodule import ImagingData
 from imaging.transforms.windows import on_canvas
 
@@ -33,6 +34,8 @@ def fit_frozen(
     plain: nn.Module, data: ImagingData, hardware: Hardware, deadline: float, specificity: float | None
 ) -> nn.Module:
     """The classifier's encoder under the plan's head. Time is left before `deadline` to validate."""
+    if data.plan.network.weights == NO_WEIGHTS:
+        warn("The frozen encoder has random weights. For better features, run `imaging pretrain` and pass --weights.")
     network = with_head(plain, data.plan).to(hardware.device).eval()
     if isinstance(network, AnomalyDetector):
         cases, views = _features(network.views, data, hardware, deadline, _MOST_NORMAL)

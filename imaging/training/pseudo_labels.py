@@ -1,17 +1,24 @@
 """Self-training: the network labels plain images, and learns its confident answers on changed copies of them."""
 
+import math
+from time import monotonic
 from typing import Any
 
+import numpy as np
 import torch
 from pytorch_lightning import Callback, Trainer
 from torch import Tensor
 
+from imaging.core.progress import warn
 from imaging.core.terms import Task
+from imaging.core.threads import thread_map
 from imaging.data import IGNORE
 from imaging.planning.plan import Augment, Plan
 from imaging.training.datamodule import ImagingData
+from imaging.training.sampling import Sampler
 from imaging.transforms.batch import Batch, batch_augmentation
 
+_PREPARING = 0.2  # of the time, at most
 _START = 0.3  # of the schedule; before that, the network's answers are not worth learning
 
 
@@ -26,12 +33,25 @@ def pool_plan(plan: Plan) -> Plan:
 class PseudoLabels(Callback):
     """Swaps up to half of each batch for images of the `pool`, so a step needs no more memory than before.
 
-    It keeps no state, and logs `confident`: the share of the unlabelled images or voxels that were learned from.
+    It needs no state in a checkpoint, and logs `confident`: the share of unlabelled images or voxels learned from.
     """
 
     def __init__(self, plan: Plan, pool: ImagingData, confidence: float) -> None:
         self.pool, self.confidence, self.exclusive = pool, confidence, pool.labels.exclusive
         pool.augmentation = batch_augmentation(_stronger(plan), self.exclusive)
+
+    def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
+        """Preprocesses on all cores, and keeps to the images that there was time for: the rest would stall steps."""
+        pool, ready = self.pool, []
+        until = monotonic() + _PREPARING * (pool.plan.schedule.time or math.inf)
+        order = np.random.default_rng(pool.seed).permutation(pool.training_cases).tolist()
+        weight = int(pool.fingerprint.shapes.prod(axis=1).mean()) * 8 * pool.plan.channels
+        for place, _ in zip(order, thread_map(pool.store.__getitem__, order, weigh=lambda _: weight), strict=True):
+            ready.append(place)
+            if monotonic() > until and len(ready) < len(order):
+                warn(f"--time allowed for only {len(ready)} of the {len(order)} unlabelled images.")
+                break
+        pool.sampler = Sampler(pool.store, ready, pool.seed)
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: Any, batch: Batch, batch_idx: int) -> None:
         if pl_module.progress() < _START or len(batch["image"]) < 2:

@@ -7,8 +7,10 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
+from imaging.core.cache_folder import cache_folder
 from imaging.core.errors import Failure, InputError
 from imaging.core.files import write_text
+from imaging.core.progress import say
 from imaging.core.terms import Split, Task
 from imaging.data import Cohort, Labels
 from imaging.data.discovery import Data
@@ -129,6 +131,7 @@ def _study(data: Data, settings: Settings) -> tuple[Cohort, Fingerprint, Keys]:
     """The images are planned for as a segmenter's, with one output a channel, and measured as a classifier's: whole."""
     cohort = gather_unlabelled(data, settings, seed=settings.seed, cache=settings.cache)
     show_cohort(cohort, "fill in hidden blocks of the images")
+    say(f"Cache     {cache_folder(settings.cache, '')} (holds patient images; safe to delete)")
     channels = range(1, 1 + max(cohort.facts[case.id].channels for case in cohort.cases))
     outputs = Labels(names=tuple(f"channel {number}" for number in channels), exclusive=False, selective=True)
     cohort = replace(cohort, labels=outputs)
