@@ -13,6 +13,7 @@ from imaging.data.options import DataOptions, Unit
 from imaging.data.problems import Kind, Log
 from imaging.data.studies import as_studies, assign_groups
 from imaging.data.survey import survey
+from imaging.data.tree import TABLES
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,8 @@ def find_inputs(
     """
     log = Log()
     found = discover(input, options, log, cache=cache, unit=unit, channel_names=channel_names, labelled=False)
-    for cell, place, _ in found.spare_rows if found.table_chosen else ():
+    one_image = isinstance(input, str | Path) and Path(input).is_file() and Path(input).suffix.lower() not in TABLES
+    for cell, place, _ in found.spare_rows if found.table_chosen and not one_image else ():
         log.fail(Kind.NO_IMAGE, cell, f"{place} names it, but there is no such image. Add it, or remove the row.")
     if not found.drafts:
         first = f" {log.failures[0].case}: {log.failures[0].cause}" if log.failures else ""

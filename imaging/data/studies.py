@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import PurePosixPath
 
 from imaging.core.errors import InputError, listing, suggestion
 from imaging.data.case import Case, View
@@ -100,7 +99,7 @@ def _values(cases: Sequence[Case], name: str, found: Found, tags: Tags) -> list[
         need_column(found.origins, column, "--group")
         cells = [case.columns.get(column, "") for case in cases]
     elif name == _FOLDER:
-        cells = [PurePosixPath(case.id).parent.as_posix() for case in cases]
+        cells = [case.id.partition("::")[0].rpartition("/")[0] or found.root.name for case in cases]
     elif tag and any(draft.study for draft in found.drafts):
         cells = [tags(case).get(tag, "") for case in cases]
     elif tag == "patient":

@@ -141,3 +141,9 @@ def test_inspect_counts_the_groups_and_calls_out_a_column_that_gives_the_label_a
 def test_a_class_that_denies_the_other_is_not_the_positive_one(table):
     table["state"] = np.resize(["ill", "ill", "notill"], len(table))
     assert cohort_of(table, target="state").labels.positive == "ill"
+
+
+def test_one_image_takes_its_row_from_a_table_of_many(folder):
+    options = settle({"table": folder / "labels.csv"})
+    found = find_inputs(folder / "images" / "study-0001_0.png", options, unit="file", channel_names=())
+    assert ([case.columns["spot"] for case in found.cases], found.failures) == (["yes"], ())
