@@ -108,8 +108,8 @@ def check_coverage(cases: Sequence[Case], answers: Answers, labels: Labels, task
     lacking = {}
     for side in (Split.TRAIN, Split.VALIDATION):
         held = np.array([answers[case.id] for case in cases if case.split is side]).reshape(-1, len(labels.names))
-        present = (np.isfinite(held) if labels.numeric else held > 0).any(axis=0)
-        lacking[side] = [name for name, found in zip(labels.names, present, strict=True) if not found]
+        present = np.isfinite(held) if labels.numeric else held > 0
+        lacking[side] = [name for place, name in enumerate(labels.names) if not present[:, place].any()]
     lost = lacking[Split.TRAIN]
     if lost and ((task is Task.CLASSIFY and labels.exclusive) or len(lost) == len(labels.names)):
         first = f" The first case left out is {log.failures[0].case}: {log.failures[0].cause}" if log.failures else ""

@@ -176,7 +176,7 @@ class Model:
         """Each member's evidence for each study, and the mean weight of each image."""
         images = torch.stack([on_canvas(view, self.plan.shape) for study in studies for view in study.views.values()])
         slots, found = slots_of([len(study.views) for study in studies]).to(self.hardware.device), []
-        steps = [(one.embed, one.pool) for one in study_networks(self.network)]
+        steps: list[tuple[Forward, Any]] = [(one.embed, one.pool) for one in study_networks(self.network)]
         for embed, pool in steps or [(self.network, mean_pool)]:
             each = torch.cat([self._scorer(flips, embed)(some) for some in images.split(self.batch)])
             found.append(pool(each.to(slots.device), slots))

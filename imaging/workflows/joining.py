@@ -54,7 +54,7 @@ class Joining:
     def baselines(self, observations: Sequence[Observation]) -> dict[str, Answer]:
         """Each case is answered by the folds that did not train on it. Only baselines that all had time for count."""
         found = list(self._answers(observations))
-        counts = sum(new for new, _ in found)[:, None]
+        counts = np.sum([new for new, _ in found], axis=0)[:, None]
         return {
             name: Answer(*sum(np.array(answers[name]) * new[:, None] for new, answers in found) / counts)
             for name in found[0][1]
