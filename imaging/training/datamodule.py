@@ -112,14 +112,14 @@ class ImagingData(LightningDataModule):
             RegressionLoss() if labels.numeric else ClassificationLoss(labels.exclusive, self.answers, labels.ordered)
         )
 
+    def resident_bytes(self, hardware: Hardware) -> int:
+        """What the cases will take of a graphics card's memory, or 0 if they stay on the host."""
+        size = int(self.shapes.prod(axis=1).mean() * (2 * self.plan.channels + 1)) * len(self.store.cases)
+        return size if hardware.kind == "cuda" and not self.plan.augment.sample and size < hardware.memory / 5 else 0
+
     def fill(self, hardware: Hardware, until: float = math.inf, part: slice = slice(None)) -> None:
         """Preprocess the training cases, or a `part`, on all cores. Any not reached by `until` wait until needed."""
-        each = int(self.shapes.prod(axis=1).mean() * (2 * self.plan.channels + 1))
-        if (
-            hardware.kind == "cuda"
-            and not self.plan.augment.sample
-            and each * len(self.store.cases) < hardware.memory / 5
-        ):
+        if self.resident_bytes(hardware):
             self.store.reside(hardware.device, hardware.memory // 4)
         weight = int(self.fingerprint.shapes.prod(axis=1).mean()) * 8 * self.plan.channels
         threads = torch.get_num_threads()

@@ -18,6 +18,7 @@ from torch import Tensor
 from imaging.core.cache_folder import cache_folder
 from imaging.core.errors import Failure, InputError
 from imaging.core.files import atomic, digest
+from imaging.core.launcher import find_place
 from imaging.core.terms import Split, Task
 from imaging.data import IGNORE, Case, Cohort, case_stamp, load_annotation, load_image
 from imaging.planning.plan import Plan
@@ -53,7 +54,7 @@ class Store:
         self.folder = cache_folder(cache, "cases")
         self.key = digest(_VERSION, plan.preprocessing, plan.channels, plan.task == Task.SEGMENT and self.labels)
         self.zooms = any(factor != 1 for factor in plan.network.zoom)
-        self.disk = _make_room(self.folder, limit)
+        self.disk = _make_room(self.folder, limit) // find_place().size
         self.device, self.memory = "cpu", 0
         self.resident: dict[int, Entry] = {}
 
