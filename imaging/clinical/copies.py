@@ -76,7 +76,7 @@ class RowKeys:
     def overlap(self, rows: Hashes, cases: Sequence[Case]) -> Overlap:
         new = self.of(rows, cases)
         same_rows, same_patients = (
-            frozenset(cases[place].id for place in np.flatnonzero(np.isin(theirs, ours[ours > 0])))
+            frozenset(cases[place].id for place in np.flatnonzero(np.isin(theirs, ours[ours > 0])).tolist())
             for theirs, ours in ((new.rows, self.rows), (new.patients, self.patients))
         )
         return Overlap(

@@ -30,7 +30,7 @@ class Tensors(nn.Module):
     def named(self) -> dict[str, Tensor]:
         return dict(self.named_buffers(remove_duplicate=False))
 
-    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
         self._buffers.clear()
         for key, tensor in state.items():
             name = key.removeprefix(prefix)
@@ -118,7 +118,7 @@ class Head(nn.Module):
             scores.append(list(FORMULAS.values())[int(formula)](own, **arrays) @ spread + offset)
         return torch.stack(scores).sum(0)
 
-    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
         count = sum(key.startswith(f"{prefix}parts.") and key.endswith(".formula") for key in state)
         self.parts = nn.ModuleList(Tensors() for _ in range(max(1, count)))
         super()._load_from_state_dict(state, prefix, *rest)

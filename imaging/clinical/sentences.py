@@ -73,7 +73,7 @@ class SentenceEncoder(nn.Module):
         self._tokeniser.enable_truncation(min(_LONGEST, config.max_position_embeddings - 2))
         self._tokeniser.enable_padding(pad_id=config.pad_token_id or 0)
 
-    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
         _libraries()
         self._known = {}
         try:

@@ -58,9 +58,9 @@ class Regressed:
         numbers = [self._number_draws(place, resample) for place in range(len(self.names))]
         mean = estimates(average(numbers))
         classes = dict(zip(self.names, map(estimates, numbers), strict=True))
-        guess = np.ma.masked_invalid(self.truth)
+        known = [own[~np.isnan(own)] for own in self.truth.T]
         return {
-            "mae_of_guessing": float(abs(guess - np.ma.median(guess, axis=0)).mean(axis=0).mean()),
+            "mae_of_guessing": float(np.mean([abs(own - np.median(own)).mean() for own in known if own.size])),
             "per_image": {"overall": mean, "average": mean, "classes": classes},
         }
 

@@ -38,9 +38,9 @@ def heading(record: Record | TableRecord) -> Iterator[str]:
 
 def _blocks(record: Record | TableRecord, metrics: Mapping[str, Summary], cohort: Cohort) -> Iterator[str]:
     yield from heading(record)
-    if kept := getattr(record, "kept", ()):
+    if record.kept:
         yield "## Data derived from single patients"
-        yield "\n".join(f"- {as_text(line)}" for line in (*kept, "No patient id, case name or path is kept."))
+        yield "\n".join(f"- {as_text(line)}" for line in (*record.kept, "No patient id, case name or path is kept."))
     for name, summary in metrics.items():
         said = verdict(name, summary, record)
         yield f"## On {name} cases"

@@ -83,8 +83,7 @@ def subject(record: Record | TableRecord) -> str:
     if isinstance(record, TableRecord):
         return f"{kind} for {'tables' if record.plan.encoding.features else 'text'}"
     kind = "anomaly detector" if record.plan.network.head == "anomaly" else kind
-    group = getattr(record, "group", ())
-    grouped = f", with one prediction for each {' and '.join(group)}" if group else ""
+    grouped = f", with one prediction for each {' and '.join(record.group)}" if record.group else ""
     return f"{record.plan.dims}D {kind} for {_KINDS.get(record.plan.modality, 'images')}{grouped}"
 
 

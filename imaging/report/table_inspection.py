@@ -29,7 +29,7 @@ def table_inspection(source: Source, found: TableCohort | None, problems: Sequen
     )
     listed = sorted(problems, key=lambda problem: (list(Effect).index(problem.effect), bool(problem.case)))
     lines = [(str(problem.effect), str(problem)) for problem in listed]
-    parts = [
+    parts: list[tuple[str, list[str], Sequence[Sequence[str]]]] = [
         ("", ["Table", source.name], _overview(source, found)),
         ("Columns", ["Column", "Holds", "Empty", "Use"], _columns(source, found)),
         ("Problems", ["Effect", "Cause"], lines[:_MOST_ON_PAGE]),

@@ -46,7 +46,8 @@ def table_results(
     labels = model.labels
     if labels.numeric:
         return Regressed(labels.names, sample.patients, sample.truth, answer.values)
-    (chances, cuts), kind = answer, (labels.names, labels.exclusive, Goal.of(labels, model.plan.task).positive)
+    chances, cuts = answer.values, answer.cuts
+    kind = labels.names, labels.exclusive, Goal.of(labels, model.plan.task).positive
     said = chances, chances, cuts, decide(chances, cuts, labels.exclusive)
     return Classified(*kind, sample.patients, sample.truth, *said, specificity or SPECIFICITY, labels.ordered)
 

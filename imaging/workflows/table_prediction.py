@@ -68,7 +68,7 @@ def evaluate_table(
     new = without_seen(cohort.cases, _either(overlaps[0], overlaps[-1]), settings.seen_cases == "keep")
     sample, factors = whole.of(new.cases), find_factors(cohort, settings.by, settings.site)
     _unseen_values(model, sample.sheet)
-    rival = other and table_results(other, sample, other.winner.answer(sample.sheet), settings.specificity)
+    rival = table_results(other, sample, other.winner.answer(sample.sheet), settings.specificity) if other else None
     scored, facts = [Scored.by(model, sample)], {"overlap": new.overlap}
     part = assess_rows("test", model, sample, scored, factors, facts, settings.specificity, rival)
     with replacing(out, evaluate.FILES):

@@ -136,7 +136,8 @@ def test_rows_that_agree_by_chance_are_no_copies():
         ("a.csv", "0,1,2\n.5,1,0\n.7,3,1\n", ("0", "1", "2"), (".5", "1", "0")),
         (
             "a.arff",
-            "% note\n@relation r\n@ATTRIBUTE 'a b' numeric\n@attribute c {x}\n@attribute d string\n@data\n?,\tx ,'it\\'s, so'\n",
+            "% note\n@relation r\n@ATTRIBUTE 'a b' numeric\n@attribute c {x}\n@attribute d string\n"
+            "@data\n?,\tx ,'it\\'s, so'\n",
             ("a b", "c", "d"),
             ("", "x", "it's, so"),
         ),
