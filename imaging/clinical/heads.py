@@ -107,7 +107,8 @@ class Head(nn.Module):
 
     def forward(self, rows: Tensor) -> Tensor:
         with torch.autocast(rows.device.type, enabled=False):
-            return torch.cat([self._scores(some) for some in rows.float().split(_ROWS_AT_ONCE)])
+            pieces = rows.split(_ROWS_AT_ONCE) if len(rows) > _ROWS_AT_ONCE else [rows]  # ONNX would fix a split's size
+            return torch.cat([self._scores(some.float()) for some in pieces])
 
     def _scores(self, rows: Tensor) -> Tensor:
         scores = []

@@ -6,7 +6,6 @@ from torch import nn
 
 from imaging.core.errors import InputError
 from imaging.inference import loading
-from imaging.inference.folder import find_model
 from imaging.inference.model import Model
 from imaging.inference.table_model import TableModel, load_table_model
 from imaging.inference.table_record import read_table_record
@@ -24,6 +23,7 @@ def table_model(model: object) -> TableModel | None:
     """The model, opened if need be, if it is one of a table."""
     if not isinstance(model, str | Path):
         return model if isinstance(model, TableModel) else None
-    folder = find_model(Path(model))
-    record = read_table_record(folder)
-    return load_table_model(folder, record) if record else None
+    for folder in (Path(model), Path(model) / "model"):
+        if record := read_table_record(folder):
+            return load_table_model(folder, record)
+    return None

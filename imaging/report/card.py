@@ -38,6 +38,8 @@ def heading(record: Record | TableRecord) -> Iterator[str]:
 
 def _blocks(record: Record | TableRecord, metrics: Mapping[str, Summary], cohort: Cohort) -> Iterator[str]:
     yield from heading(record)
+    if isinstance(record, Record) and record.columns:
+        yield f"It also needs the columns {as_text(', '.join(record.columns))}, in a table that names the images."
     if record.kept:
         yield "## Data derived from single patients"
         yield "\n".join(f"- {as_text(line)}" for line in (*record.kept, "No patient id, case name or path is kept."))
