@@ -85,6 +85,13 @@ def test_ranks_agree_on_when_the_time_is_up(pictures, tmp_path):
     assert first["parameters"] == second["parameters"]
 
 
+def test_a_table_is_trained_on_once(tmp_path):
+    pd.DataFrame({"size": range(60), "sick": [0, 0, 1] * 20}).to_csv(tmp_path / "rows.csv", index=False)
+    options = {"target": "sick", "features": "size", "backbone": "logistic"}
+    assert list(map(status, srun(imaging.train, tmp_path / "rows.csv", tmp_path / "run", **options))) == [0, 0]
+    assert (tmp_path / "run" / "model").exists()
+
+
 def test_bad_input_ends_every_rank(pictures, tmp_path):
     assert list(map(status, srun(imaging.train, pictures, tmp_path / "run", target="nothing"))) == [2, 2]
     assert not (tmp_path / "run").exists()

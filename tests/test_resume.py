@@ -188,6 +188,25 @@ def test_two_runs_may_share_a_cache_but_not_an_output_folder(whole, pictures, tm
     assert weights(tmp_path / "a") == weights(tmp_path / "b") == weights(whole[0])
 
 
+def test_a_loss_that_is_not_finite_ends_the_run_even_if_the_weights_are(pictures, tmp_path):
+    with pytest.raises(imaging.InputError, match="diverged"):
+        imaging.train(pictures, tmp_path, loss=lambda s, _: s.mean() + torch.inf, **CLASSIFIER | {"steps": 70})
+    assert not (tmp_path / "model").exists()
+
+
+def test_a_run_that_another_command_finishes_meanwhile_is_left_alone(pictures, tmp_path):
+    def slow_start(scores, target):
+        if not (tmp_path / "model").exists():
+            imaging.train(pictures, tmp_path, **CLASSIFIER)
+            before.update(files_in(tmp_path))
+        return scores.mean()
+
+    before = {}
+    with pytest.raises(imaging.InputError, match=r"another command|already holds"):
+        imaging.train(pictures, tmp_path, resume=True, loss=slow_start, **CLASSIFIER)
+    assert files_in(tmp_path) == before
+
+
 def test_a_batch_that_does_not_fit_the_memory_is_split_and_accumulated(pictures, tmp_path):
     sizes = []
 

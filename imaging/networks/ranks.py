@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from imaging.core.errors import InputError
 from imaging.core.launcher import Place, find_place
 from imaging.core.progress import console
+from imaging.core.threads import cpu_count
 
 Value = TypeVar("Value")
 _MEETING = timedelta(minutes=10)  # for all ranks to start, and for the slowest to finish a training step
@@ -94,8 +95,8 @@ def joined(out: Path) -> Iterator[Ranks]:
         if not any(word in f"{type(error).__name__} {error}".lower() for word in ("gloo", "nccl", "distnetwork")):
             raise
         raise RankLost(
-            f"Rank {place.rank} has lost another of the job's {place.size} processes; its log may say why. "
-            "Run the same command again, for training with --resume."
+            f"Rank {place.rank} has lost another of the job's {place.size} processes, whose log may say why. "
+            f"Run the same command again, for training with --resume. PyTorch says: {str(error).splitlines()[0]}"
         ) from error
     finally:
         console.quiet = quiet
@@ -103,6 +104,7 @@ def joined(out: Path) -> Iterator[Ranks]:
 
 @cache
 def _meet(place: Place) -> Ranks:
+    os.environ.setdefault("OMP_NUM_THREADS", str(cpu_count()))  # or Lightning gives every rank all cores
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # or DDP gives advice that only this program could act on
     import torch
     from torch import distributed

@@ -14,6 +14,7 @@ from imaging.planning.describe import duration
 from imaging.planning.plan import Schedule
 
 NEVER = 2**62  # as an interval between validations
+_BROKEN = 3  # steps in a row without a finite loss; float16 may overflow once and recover
 _FORWARD_SHARE = 0.35  # of a training step's time, with a little to spare
 _LEAST_SHARE, _FEWEST_STEPS = 0.25, 10  # of the time, and steps: training gets these whatever else needs
 
@@ -49,7 +50,8 @@ class Budget(Callback):
         self.steps, self.deadline, self.closing = schedule.steps, deadline, closing
         self.ranks, self.seed, self.checks, self.accumulate = ranks, seed, checks, schedule.accumulate
         self.started = self.last = monotonic()
-        self.done = self.part = 0
+        self.done = self.part = self.broken = 0
+        self.diverged = False
         self.recent: list[float] = []
         self.share = self.before = 0.0
 
@@ -96,10 +98,12 @@ class Budget(Callback):
             left, spent = self.seconds_left(), now - self.started
             share = min(self.before + (1 - self.before) * spent / (spent + max(left, 0)), self.done / _FEWEST_STEPS)
             finished = self.done >= _FEWEST_STEPS and left < self.recent[-1]
-        finished |= self.done % 50 == 0 and not outputs["loss"].isfinite().item()  # not every step: a GPU would wait
-        self.share, stop = self.ranks.most(max(share, self.share), finished or trainer.should_stop)
-        trainer.should_stop = bool(stop)
-        if stop and not self.last_check:
+        if self.broken or self.done % 50 == 0:  # not every step: a GPU would wait
+            self.broken = 0 if outputs["loss"].isfinite().item() else self.broken + 1
+        own = max(share, self.share), finished or trainer.should_stop, self.broken >= _BROKEN
+        self.share, stop, diverged = self.ranks.most(*own)
+        trainer.should_stop, self.diverged = bool(stop or diverged), bool(diverged)
+        if trainer.should_stop and not self.last_check:
             trainer.limit_val_batches = 0
         elif self._checks_due() > checked:
             trainer.val_check_batch = 1

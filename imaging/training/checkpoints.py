@@ -1,6 +1,7 @@
 """Checkpoints on a timer and on a signal, from which training goes on as if it had never stopped."""
 
 import io
+import math
 import os
 import pickle
 import signal
@@ -17,6 +18,7 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 from torch import nn
 
+from imaging.core.errors import InputError
 from imaging.core.files import atomic, remove
 from imaging.core.progress import say, warn
 from imaging.networks.ranks import ALONE, Ranks
@@ -53,6 +55,9 @@ class Checkpoints(Callback):
         self.last, self.took, self.step = monotonic(), 0.0, 0
         self.signal, self.validating = 0, False
 
+    def begun(self) -> bool:
+        return self.ranks.first(lambda: bool(self._files()))
+
     def latest(self) -> Path | None:
         """The newest that is not damaged."""
         return self.ranks.first(lambda: next((file for file in self._files() if _read(file)), None))
@@ -83,7 +88,7 @@ class Checkpoints(Callback):
         if trainer.global_step == self.step or trainer.should_stop:  # gradients still accumulate, or `finish` is next
             return
         self.step, self.validating = trainer.global_step, trainer.val_check_batch == 1
-        every = self.every or (_OFTEN if self.validating else max(_OFTEN, self.took / _SHARE))
+        every = min(self.every or max(_OFTEN, self.took / _SHARE), _OFTEN if self.validating else math.inf)
         number, due = self.ranks.most(self.signal, monotonic() - self.last >= every)
         if (number or due) and all(parameter.isfinite().all() for parameter in pl_module.parameters()):
             self._save(trainer)
@@ -122,12 +127,20 @@ def _stop(number: int) -> BaseException:
 
 def _read(file: Path) -> dict[str, Any] | None:
     """None if it is damaged. torch does not look at the checksums that it writes."""
-    with (
-        suppress(zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, ValueError, EOFError, OSError),
-        zipfile.ZipFile(file) as archive,
-    ):
-        if archive.testzip() is None:
-            return dict(torch.load(file, "cpu", weights_only=True))
+    try:
+        content, whole = io.BytesIO(file.read_bytes()), False
+        with suppress(Exception), zipfile.ZipFile(content) as archive:  # in memory, only damage can fail
+            whole = archive.testzip() is None
+        if whole:
+            content.seek(0)
+            return dict(torch.load(content, "cpu", weights_only=True))
+    except OSError as error:
+        raise InputError(f"{file}: this cannot be read ({error.strerror}). Mend that, and resume again.") from None
+    except pickle.UnpicklingError:
+        raise InputError(
+            f"{file}: a callback's state_dict put more than tensors and plain values in this checkpoint. "
+            "Allow their types with torch.serialization.add_safe_globals, and resume again."
+        ) from None
     warn(f"{file} is damaged, so training goes on from an earlier point.")
     remove(file)
     return None

@@ -34,13 +34,18 @@ _CHECKING_SHARE = 0.03  # of training, spent on the learning curve's validation 
 
 
 def trial_step(module: ImagingModule, data: ImagingData, hardware: Hardware) -> None:
-    """One step that changes nothing, to find out before the run starts whether the network fits data and device."""
+    """One step that changes nothing, to find out before the run starts whether the network fits data and device.
+
+    A GPU meanwhile holds as much as resident cases, the optimiser and DDP will take later.
+    """
     plan = data.plan
     buffers = deepcopy(dict(module.named_buffers()))
     batch = data.augment(data.sampler.draw(0), 0, hardware.device)
     if plan.augment.batch.warp:  # which this one draw may have passed over
         RandWarp(BatchAugment(warp=1), plan.shape, [1] * plan.dims, plan.task == Task.SEGMENT)(batch)
     module.to(hardware.device)
+    later = data.resident_bytes(hardware) + 12 * sum(weight.numel() for weight in module.parameters())
+    _reserved = torch.empty(later * (hardware.kind == "cuda"), dtype=torch.uint8, device=hardware.device)
     with autocast(hardware.kind, plan.schedule.precision):
         with torch.no_grad():
             found = module.eval()(batch["image"][:1])
@@ -123,9 +128,9 @@ def fit(
             raise (KeyboardInterrupt() if pressed else SystemExit(128 + signal.SIGTERM)) from None
     for buffer, first in zip(module.buffers(), ranks.first(lambda: [b.cpu() for b in module.buffers()]), strict=True):
         buffer.copy_(first)
-    if not all(tensor.isfinite().all() for tensor in module.network.state_dict().values()):
+    if budget.diverged or not all(tensor.isfinite().all() for tensor in module.network.state_dict().values()):
         raise InputError(
-            "Training diverged: the weights are no longer finite numbers, so no model was saved. "
+            "Training diverged: the loss or the weights are no longer finite numbers, so no model was saved. "
             f"Train again with --overwrite --set schedule.learning_rate={schedule.learning_rate / 10:g}."
         )
     if checkpoints:

@@ -3,17 +3,19 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING
 
+from imaging.core.errors import InputError
 from imaging.core.files import remove, write_text
 from imaging.core.progress import say, warn
 from imaging.data import Cohort
 from imaging.networks.ranks import Ranks
 from imaging.planning.describe import duration
 from imaging.planning.plan import Plan
-from imaging.workflows.output import check_output, replacing
+from imaging.workflows.output import alone_in, check_output, replacing
 from imaging.workflows.run_state import STATE, RunState
 from imaging.workflows.settings import Settings
 
@@ -44,14 +46,8 @@ class Attempt:
     ) -> None:
         self.out, self.ranks, self.files = out, ranks, (*RUN_FILES, *files)
 
-        def look() -> tuple[RunState | None, bool, bool]:
-            whole = (out / MODEL).exists()
-            state = RunState.read(out) if resume and not (overwrite and whole) else None
-            replace = overwrite or state is not None or (resume and not whole and not (out / CONFIG).exists())
-            check_output(out, data, self.files, replace)
-            return state, replace, whole and state is not None
-
-        self.state, self.replace, self.finished = ranks.first(look)
+        self._look = partial(_look, data, out, self.files, overwrite, resume)
+        self.state, self.replace, self.finished = ranks.first(self._look)
         self.settings = self.state.settings(settings, out) if self.state else settings
         self.plan = self.state.plan if self.state else None
         self.started = started - (self.state.spent if self.state else 0)
@@ -70,7 +66,10 @@ class Attempt:
         with ExitStack() as stack:
 
             def begin() -> None:
-                stack.enter_context(replacing(self.out, self.files, self.state is not None, self.replace))
+                stack.enter_context(alone_in(self.out))
+                if self._look() != (self.state, self.replace, self.finished):
+                    raise InputError(f"{self.out}: another command has written here meanwhile. Try again.")
+                stack.enter_context(replacing(self.out, self.files, self.state is not None))
                 if self.state:
                     say(f"{self.out} is already finished." if self.finished else f"Going on with {self.out}.")
                 else:
@@ -95,3 +94,14 @@ class Attempt:
         """Record the time spent so far and, before the model is written, the `steps` that it took."""
         if self.state and self.ranks.leads:
             self.state.write(self.out, spent=monotonic() - self.started, steps=steps)
+
+
+def _look(
+    data: object, out: Path, files: Sequence[str], overwrite: bool, resume: bool
+) -> tuple[RunState | None, bool, bool]:
+    """The state to go on from, whether what is there may be replaced, and whether the run is already finished."""
+    whole = (out / MODEL).exists()
+    state = RunState.read(out) if resume and not (overwrite and whole) else None
+    replace = overwrite or state is not None or (resume and not whole and not (out / CONFIG).exists())
+    check_output(out, data, files, replace)
+    return state, replace, whole and state is not None

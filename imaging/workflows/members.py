@@ -84,6 +84,8 @@ def fit_each(
     for done, job in enumerate(jobs):
         left = len(jobs) - done
         end = monotonic() + (deadline - monotonic()) / left
+        if job.checkpoints.begun():  # it has had part of its share
+            end = min(end, deadline - (left - 1) * (job.data.plan.schedule.time or 0))
         if len(jobs) > 1:
             say(f"Fold {done + 1} of {len(jobs)}")
             job.data.fill(hardware, until=(monotonic() + end) / 2)

@@ -42,7 +42,7 @@ def replacing(out: Path, ours: Sequence[str], resume: bool = False, overwrite: b
 
     One command at a time may write here. Without `overwrite`, results that another has written meanwhile are kept.
     """
-    with _room(out), _alone(out):
+    with alone_in(out):
         check_output(out, None, ours, overwrite or resume)
         made = _made(out) | {*ours, _PREVIOUS}
         write_text(out / _MADE, "\n".join(sorted(made)))
@@ -72,18 +72,20 @@ def _set_aside(out: Path, ours: Sequence[str]) -> None:
 
 
 @contextmanager
-def _alone(out: Path) -> Iterator[None]:
-    out.mkdir(parents=True, exist_ok=True)
-    try:
-        held = FileLock(out / _LOCK).acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"{out}: another command is writing here. Wait for it, or choose another --out.") from None
-    with held:
-        yield
+def alone_in(out: Path) -> Iterator[None]:
+    """Keeps other commands from writing here. The same thread may enter again."""
+    with room_in(out):
+        out.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(out.resolve() / _LOCK, is_singleton=True).acquire(timeout=0)
+        except Timeout:
+            raise InputError(f"{out}: another command is writing here. Wait for it, or choose another --out.") from None
+        with held:
+            yield
 
 
 @contextmanager
-def _room(out: Path) -> Iterator[None]:
+def room_in(out: Path) -> Iterator[None]:
     """Libraries report a full disk with errors of their own, so it is known by the system's words."""
     try:
         yield

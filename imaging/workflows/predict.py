@@ -27,7 +27,7 @@ from imaging.inference.outputs import (
 )
 from imaging.inference.pipeline import batches, run_model, tuned_for
 from imaging.networks.ranks import Ranks, joined
-from imaging.workflows.output import FAILURES, check_output, replacing, write_failures
+from imaging.workflows.output import FAILURES, check_output, replacing, room_in, write_failures
 from imaging.workflows.prediction_inputs import inputs_for
 from imaging.workflows.recording import Recorder, Wanted
 from imaging.workflows.settings import settle
@@ -101,17 +101,21 @@ def _predict(model: Model, inputs: Inputs, out: Path, wanted: Wanted, ranks: Ran
             say(f"Going on with {len(inputs.cases) - len(journal.places)} of {len(inputs.cases)} cases.")
         return set(journal.places)
 
-    def work() -> list[Failure]:
+    @room_in(out)
+    def work() -> tuple[list[Failure], set[str]]:
         own = journal if ranks.leads else Journal(out, signature, ranks.rank)
         own.begin()
         waiting = [case for case in inputs.cases if case.id not in done]
         mine = list(chain.from_iterable(batches(model, waiting)[ranks.rank :: ranks.size]))
         options = {"flips": wanted.flips, "probabilities": wanted.probabilities}
         outcomes = run_model(tuned_for(model, len(waiting)), mine, partial(recorder.record, own), **options)
-        return list(filter(None, track(outcomes, "Predicting", len(mine))))
+        return list(filter(None, track(outcomes, "Predicting", len(mine)))), set(own.places)
 
     def conclude() -> Predictions:
         journal.absorb()
+        if any(finished - journal.places.keys() for _, finished in shares):
+            raise InputError(f"{out}: some ranks' results are not here. All need --out on a shared file system.")
+        failures = (*inputs.failures, *sorted((one for own, _ in shares for one in own), key=lambda one: one.case))
         rows = write_tables(out, journal, [case.id for case in inputs.cases if case.id in journal.places])
         write_failures(out, failures)
         drift = report_drift(model.record.familiarity, rows, out, "images")
@@ -120,7 +124,7 @@ def _predict(model: Model, inputs: Inputs, out: Path, wanted: Wanted, ranks: Ran
 
     with ExitStack() as stack:
         done = ranks.first(begin)
-        failures = (*inputs.failures, *sorted(chain.from_iterable(ranks.each(work)), key=lambda one: one.case))
+        shares = ranks.each(work)
         return ranks.first(conclude)
 
 

@@ -73,6 +73,12 @@ class RunState(Schema):
             )
 
 
+def remembered_device(out: Path, settings: Settings, resume: bool) -> str:
+    """The device that is asked for or, if none is, that of the run to resume."""
+    state = RunState.read(out) if resume and "device" not in settings.model_fields_set else None
+    return str(state.given.get("device", settings.device)) if state else settings.device
+
+
 def _flat(settings: Settings, **dumping: bool) -> Mapping[str, Any]:
     return flatten(settings.model_dump(mode="json", **dumping), "Settings")  # type: ignore[arg-type]
 

@@ -26,7 +26,7 @@ from imaging.workflows.attempt import CHECKPOINTS, Attempt
 from imaging.workflows.few_label_options import check_methods
 from imaging.workflows.output import FAILURES, read_failures
 from imaging.workflows.prepare import show_plan, study
-from imaging.workflows.run_state import RunState
+from imaging.workflows.run_state import RunState, remembered_device
 from imaging.workflows.self_training import find_pools, pseudo_labels
 from imaging.workflows.settings import Settings, settle
 from imaging.workflows.several_devices import count_processes, launch
@@ -85,8 +85,10 @@ def train(
             raise InputError(f"{table.name} names no images, and your own network, loss or callbacks need them.")
         from imaging.workflows.table_training import train_table
 
-        return train_table(table, data, out, settings, started=started, overwrite=overwrite, resume=resume)
-    if (processes := count_processes(settings.device)) > 1:
+        work = partial(train_table, table, data, out, settings, started=started, overwrite=overwrite, resume=resume)
+        with joined(out) as ranks:
+            return ranks.first(work)
+    if (processes := count_processes(remembered_device(out, settings, resume))) > 1:
         if network is not None or loss is not None or callbacks:
             raise InputError(
                 "--device: your own objects cannot go to other processes. Start your script with torchrun."
