@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,7 @@ MISSING = frozenset(
 )
 _ANSWERS = dict.fromkeys(("yes", "y", "true"), 1.0) | dict.fromkeys(("no", "n", "false"), 0.0)
 _NUMBER = re.compile(r"(?:[<>]=?|[≤≥~])? ?([+-]?(?:\d+[.,]?\d*|\.\d+|[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?)) ?%?")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}((\.\d{3}){1,5},\d+|( \d{3}){1,5}(,\d+)?)")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 
 
@@ -36,7 +38,7 @@ class Column:
         numbers = np.array(pd.to_numeric(distinct, errors="coerce"), float)
         words, vocabulary = np.full(len(distinct), -1), dict[str, int]()
         for place in np.flatnonzero(~np.isfinite(numbers)).tolist():
-            word = canonical(distinct[place])
+            word = canonical(normalize("NFKC", distinct[place]))
             numbers[place] = _number(word)
             if math.isnan(numbers[place]) and word not in MISSING:
                 words[place] = vocabulary.setdefault(word, len(vocabulary))
@@ -100,7 +102,9 @@ def patients_with(codes: Codes, patients: Codes) -> Codes:
 
 
 def _number(word: str) -> float:
-    """Also from `<0.5`, `45%`, `1,200` and `0,5`."""
+    """Also from `<0.5`, `45%`, `1,200`, `0,5` and `1.200,5`."""
+    if _GROUPED.fullmatch(word):
+        return float(word.replace(" ", "").replace(".", "").replace(",", "."))
     if found := _NUMBER.fullmatch(word.replace("\N{MINUS SIGN}", "-")):
         number = float(found[1].replace(",", "" if _THOUSANDS.fullmatch(found[1]) else "."))
         return number if math.isfinite(number) else math.nan

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 BARE_TABLES = (".arff", ".data")  # these never name images
 _SAMPLE = 60  # rows that decide the separator and the header
+_FEW_KINDS = 30  # of categories in a column, among which the first row's would recur
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 _DATUM = re.compile(r"[<>]?[+-]?(\d+[.,]?\d*|\.\d+)(e[+-]?\d+)?|\?|na|nan|n/a|", re.IGNORECASE)
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f"))
@@ -187,19 +188,21 @@ def _decimal_points(rows: list[list[str]]) -> None:
 
 
 def _headed(numbered: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
-    """With a header of positions on line 0, if every cell of the first row could be one of its column's."""
-    rows = [row for _, row in numbered[:5000] if any(row)]
-    if not rows or not numbered[0][0]:
+    """With a header of positions on line 0, if every cell of the first full row could be one of its column's."""
+    filled = [(line, row) for line, row in numbered if any(row)]
+    if not filled or not numbered[0][0]:
         return numbered
+    rows = [row for _, row in filled[:5000]]
     width = Counter(map(len, rows)).most_common(1)[0][0]
-    first, below = rows[0], [row for row in rows[1:] if len(row) == width]
+    start = next(place for place, row in enumerate(rows) if len(row) >= width)
+    first, below = rows[start], [row for row in rows[start:] if len(row) == width and row != rows[start]]
     counts = any(first[:3] == [str(start + place) for place in range(3)] for start in (0, 1)) and all(
         cell == str(int(first[0]) + place) for place, cell in enumerate(first[:-1])
     )
     votes = [_is_datum(cell, [row[place] for row in below]) for place, cell in enumerate(first[:width])]
-    if counts or len(first) < width or False in votes or True not in votes:
+    if counts or False in votes or True not in votes:
         return numbered
-    return [(0, [str(place + 1) for place in range(width)]), *numbered]
+    return [(0, [str(place + 1) for place in range(width)]), *filled[start:]]
 
 
 def _is_datum(cell: str, below: list[str]) -> bool | None:
@@ -208,7 +211,7 @@ def _is_datum(cell: str, below: list[str]) -> bool | None:
     if _DATUM.fullmatch(cell) or fold(cell) in filled:
         return True if cell else None
     numbers = sum(count for value, count in filled.items() if _DATUM.fullmatch(value))
-    if 2 * numbers > filled.total() or (filled and min(filled.values()) > 1):
+    if 2 * numbers > filled.total() or (filled and min(filled.values()) > 1 and len(filled) <= _FEW_KINDS):
         return False
     return True if len(cell.split()) > 8 else None
 

@@ -41,6 +41,7 @@ def test_cells_are_read_as_people_write_them():
     expected = [1.5, np.nan, np.nan, np.nan, 0.5, 1200, 0.5, 45, 1, 0, 1000, np.nan]
     np.testing.assert_array_equal(column.numbers, expected)
     assert column.vocabulary == ["high grade"]
+    assert Column.read(["1.200,5", "1\u00a0200,5", "\uff11\uff12"]).numbers.tolist() == [1200.5, 1200.5, 12]
 
 
 def test_a_missing_number_takes_the_training_median_and_an_unseen_category_counts_as_missing():
@@ -133,6 +134,8 @@ def test_rows_that_agree_by_chance_are_no_copies():
         ("a.data", "5  6 x\n4 2 x\n", ("1", "2", "3"), ("5", "6", "x")),
         ("a.csv", "red,yes\nblue,no\nred,no\nblue,yes\n", ("1", "2"), ("red", "yes")),
         ("a.csv", "age,2019,2020\n50,1,2\n60,3,4\n", ("age", "2019", "2020"), ("50", "1", "2")),
+        ("a.csv", "Export\n\n5,6,x\n4,2,x\n", ("1", "2", "3"), ("5", "6", "x")),
+        ("a.csv", "age,sex\n5,f\nage,sex\n6,f\n", ("age", "sex"), ("5", "f")),
         ("a.csv", "0,1,2\n.5,1,0\n.7,3,1\n", ("0", "1", "2"), (".5", "1", "0")),
         (
             "a.arff",
