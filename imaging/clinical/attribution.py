@@ -1,6 +1,6 @@
 """What each column adds: to a model's score on many patients, and to its answer for one."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,17 @@ def permutation_importance(
             losses.append(whole - measure(score(shuffled)))
         found.append({"column": column, "loss": float(np.mean(losses)), "spread": float(np.std(losses))})
     return sorted(found, key=lambda entry: -entry["loss"])
+
+
+def mean_importance(folds: Sequence[list[dict[str, Any]]]) -> list[dict[str, Any]]:
+    """Over the folds that could be judged. One that does not use a column loses nothing by it."""
+    judged, sums = list(filter(None, folds)), dict[str, Floats]()
+    for one in (entry for fold in judged for entry in fold):
+        sums[one["column"]] = sums.get(one["column"], np.zeros(2)) + np.array([one["loss"], one["spread"]]) / len(
+            judged
+        )
+    ranked = sorted(sums.items(), key=lambda item: -item[1][0])
+    return [{"column": column, "loss": float(loss), "spread": float(spread)} for column, (loss, spread) in ranked]
 
 
 def shap_values(score: Score, row: Matrix, background: Matrix, blocks: Blocks) -> tuple[Floats, Floats]:

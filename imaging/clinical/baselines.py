@@ -12,6 +12,7 @@ from imaging.clinical.heads import Head
 from imaging.evaluation.intervals import Floats
 
 _LARGE = 10_000  # rows, from which fewer and bolder trees do
+_FOREST_ROWS = 30_000
 CNN, NEIGHBOURS = "cnn", "cnn-knn"
 # Quickest first: a short --time leaves out the last.
 TITLES = {
@@ -76,7 +77,7 @@ def _recipes(rows: int, outputs: int, regress: bool, seed: int) -> dict[str, Rec
         n_estimators=50 if large else 100,
         max_features=0.4 if regress else "sqrt",
         min_samples_leaf=2 + min(rows, 20_000) // 2000,
-        max_samples=min(rows, 8000),
+        max_samples=8000 / min(rows, _FOREST_ROWS) if rows > 8000 else None,
         random_state=seed,
     )
     one_tree = either(
@@ -103,7 +104,7 @@ def _recipes(rows: int, outputs: int, regress: bool, seed: int) -> dict[str, Rec
         "naive-bayes": Recipe(lambda: naive_bayes.GaussianNB(var_smoothing=0.03)),
         "tree": Recipe(one_tree, rows=30_000),
         "boosting": Recipe(boosting, columns=max(128, 1000 // many)),
-        "forest": Recipe(forest, rows=30_000),
+        "forest": Recipe(forest, rows=_FOREST_ROWS),
         "svm": Recipe(either(svm.SVC, svm.SVR, C=1.0 + 2 * (outputs > 2)), rows=4000),
         "mlp": Recipe(mlp, rows=40_000),
         NEIGHBOURS: Recipe(

@@ -14,8 +14,10 @@ from imaging.data.words import canonical
 from imaging.evaluation.intervals import Codes, Flags, Floats
 
 MISSING = frozenset(
-    {"", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "missing", "-", "--", ".", "inf", "-inf"}
+    {"", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "missing", "-", "--", "_", ".", "inf", "-inf"}
 )
+FEWEST_SHARERS = 3  # patients who must have a category for a model to keep it
+FEW_VALUES = 10  # a column with no more numbers than this may be categories written as numbers
 _ANSWERS = dict.fromkeys(("yes", "y", "true"), 1.0) | dict.fromkeys(("no", "n", "false"), 0.0)
 _NUMBER = re.compile(r"(?:[<>]=?|[≤≥~])? ?([+-]?(?:\d+[.,]?\d*|\.\d+|[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?)) ?%?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}((\.\d{3}){1,5},\d+|( \d{3}){1,5}(,\d+)?)")

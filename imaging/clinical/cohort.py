@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from imaging.clinical.cells import MISSING, Sheet
+from imaging.clinical.cells import FEW_VALUES, MISSING, Sheet
 from imaging.clinical.copies import copy_keys
 from imaging.clinical.encoding import Chosen
 from imaging.clinical.goal import Goal
-from imaging.clinical.identifiers import is_id_name, why_identifier
-from imaging.clinical.screening import choose_columns, name_columns
+from imaging.clinical.identifiers import is_id_name, names_people, why_identifier
+from imaging.clinical.screening import choose_columns, name_columns, reserved_columns
 from imaging.core.errors import InputError, listing
 from imaging.core.terms import Split, Task
 from imaging.data import Case, Cohort, Facts, Labels
@@ -81,7 +81,9 @@ def list_rows(table: Table, options: DataOptions, *, sides: bool = True) -> Foun
         raise InputError(f"--group gathers images, and {table.name} names none. Keep rows together with --patient.")
     titled = sorted(filter(is_id_name, table.columns), key=lambda name: name != "case")
     keys = [need_column(table.columns, options.key, "key")] if options.key else titled
-    names = next((cells for cells in map(table.cells, keys) if all(cells) and len(set(cells)) == len(cells)), None)
+    spare = ["" if any(row.values()) else f"row {place}" for place, row in enumerate(table.rows, 1)]
+    offered = ([cell or other for cell, other in zip(table.cells(key), spare, strict=True)] for key in keys)
+    names = next((cells for cells in offered if all(cells) and len(set(cells)) == len(cells)), None)
     if options.key and not names:
         raise InputError(f"key: column '{options.key}' is blank or the same in some rows. Name a column of unique ids.")
     drafts = [
@@ -102,7 +104,7 @@ def gather_rows(table: Table, options: DataOptions, log: Log, seed: int) -> Tabl
     work, targets = _labelled(table, options, log, None)
     check_losses(len(work.cases), options.max_failed, log)
     sides = [name for name in table.columns if work.found.split_source == work.found.describe(name)]
-    reserved = {*targets, *sides, "split", *filter(None, [patient_column(work.found, options)])}
+    reserved = {*sides, "split", *reserved_columns(table.columns, work.options, targets)}
     named, further, text = name_columns(table.columns, options.features, options.text, reserved)
     if label := next((name for name in targets if name in (*named, text)), None):
         raise InputError(f"Column '{label}' is the label, so it cannot be learnt from. Take it out of the options.")
@@ -145,6 +147,9 @@ def gather_test_rows(table: Table, options: DataOptions, labels: Labels) -> tupl
 def _labelled(table: Table, options: DataOptions, log: Log, given: Labels | None) -> tuple[Examination, list[str]]:
     """Also gives the target columns, as this table calls them."""
     found = list_rows(table, options, sides=given is None)
+    found.drafts = [draft for draft in found.drafts if any(draft.cells.values())]
+    if not (options.patient or patient_column(found, options)):
+        options = options.model_copy(update={"patient": _repeating_id(found)})
     usual = [find_column(table.columns, name) for name in (given.targets if given else ())]
     usual = usual if usual and all(usual) else [find_column(table.columns, *TARGET_COLUMNS)]
     if not options.target and not all(usual):
@@ -157,7 +162,7 @@ def _labelled(table: Table, options: DataOptions, log: Log, given: Labels | None
     if work.task not in (Task.CLASSIFY, Task.REGRESS):
         raise InputError(f"--task {work.task} needs images, and {table.name} names none. Leave the option out.")
     cases = with_targets(found, options.model_copy(update={"target": tuple(targets)}), given, log)
-    blank = MISSING - {"", "-", "--", *map(str.lower, options.labels)}
+    blank = MISSING - {"", "-", "--", *map(str.lower, options.labels)} if work.task is Task.CLASSIFY else ()
     cases = [
         replace(case, targets={key: "" if cell.lower() in blank else cell for key, cell in case.targets.items()})
         if any(cell.lower() in blank for cell in case.targets.values())
@@ -172,6 +177,13 @@ def _labelled(table: Table, options: DataOptions, log: Log, given: Labels | None
     return work, targets
 
 
+def _repeating_id(found: Found) -> str | None:
+    """Rows that share an id or a name are taken for one patient's, which is the safe side."""
+    cells = {name: [draft.get(name) for draft in found.drafts] for name in filter(names_people, found.origins)}
+    counts = {name: len(set(own)) for name, own in cells.items() if all(own) and FEW_VALUES < len(set(own)) < len(own)}
+    return min(counts, key=lambda name: (not is_id_name(name), counts[name]), default=None)
+
+
 def _sample(work: Examination) -> Sample:
     truth = np.array([work.answers[case.id] for case in work.cases], float)
     return Sample(work.cases, Sheet.of([case.columns for case in work.cases]), truth, np.arange(len(truth)))
@@ -182,7 +194,7 @@ def _find_copies(work: Examination, whole: Sample, inputs: list[str], text: str 
     patients = whole.patients
     for columns in (inputs, others):
         telling = [name for name in columns if not why_identifier(name, whole.sheet[name], patients)]
-        if (keys := copy_keys(whole.sheet, telling, text)).any():
+        if (keys := copy_keys(whole.sheet, telling, text, sure=bool(work.found.split_source))).any():
             break
     _, kinds, sizes = np.unique(keys, return_inverse=True, return_counts=True)
     for place in np.flatnonzero((sizes[kinds] > 1) & (keys > 0)).tolist():

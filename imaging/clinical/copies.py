@@ -20,7 +20,9 @@ from imaging.data.words import canonical
 Hashes = NDArray[np.uint64]
 
 _CROWDED = 0.5  # the share of all likely combinations in use, above which rows agree by chance
+_SPARSE = 0.01  # the same, below which they hardly ever do
 _MOST_COPIES = 50
+_OWN_WORDS = 8  # a shorter text may well be written of two patients
 
 
 def row_hashes(sheet: Sheet, features: Sequence[str], text: str | None) -> Hashes:
@@ -35,14 +37,18 @@ def row_hashes(sheet: Sheet, features: Sequence[str], text: str | None) -> Hashe
     return hashes
 
 
-def copy_keys(sheet: Sheet, features: Sequence[str], text: str | None) -> Hashes:
-    """The rows' hashes, but 0 where rows are alike only because there are few ways to differ."""
+def copy_keys(sheet: Sheet, features: Sequence[str], text: str | None, *, sure: bool) -> Hashes:
+    """The rows' hashes, but 0 where rows are alike only because there are few ways to differ.
+
+    Keeping rows together costs little. Leaving a row out does, and for that one has to be `sure`.
+    """
     hashes = row_hashes(sheet, features, text)
     _, first, kinds, sizes = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
     distinct = sheet.take(first)
     chance = np.prod([np.square(np.bincount(distinct[name].codes()) / len(first)).sum() for name in features])
-    if not text and len(first) * chance > _CROWDED:
-        return 0 * hashes
+    if len(first) * chance > (_SPARSE if sure else _CROWDED):
+        lengths = np.array([len(words_of(cell)) for cell in sheet.cells(text)]) if text else np.zeros(len(sheet))
+        hashes = np.where(lengths >= (_OWN_WORDS if sure else 1), hashes, 0 * hashes)
     return np.where(sizes[kinds] <= np.clip(len(hashes) // 20, 6, _MOST_COPIES), hashes, 0 * hashes)
 
 

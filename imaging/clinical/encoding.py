@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import PositiveFloat, PositiveInt
 
-from imaging.clinical.cells import Column, Rows, Sheet, patients_with
+from imaging.clinical.cells import FEW_VALUES, FEWEST_SHARERS, Column, Rows, Sheet, patients_with
 from imaging.clinical.goal import Goal
+from imaging.clinical.identifiers import is_id_name, names_people, why_identifier
 from imaging.clinical.options import ClinicalOptions
 from imaging.clinical.wording import FEWEST_WRITERS, Wording
 from imaging.core.errors import InputError, listing, suggestion
@@ -20,8 +21,6 @@ from imaging.evaluation.intervals import Codes, Flags, Floats
 
 Matrix = NDArray[np.float32]
 
-FEWEST_SHARERS = 3  # patients who must have a category for the model to keep it
-FEW_VALUES = 10  # a column with no more numbers than this may be categories written as numbers
 _MOST_CATEGORIES = 64
 _TYPICAL = 16
 _STRAIGHT = 4  # standard deviations, beyond which a number grows only by its logarithm
@@ -57,7 +56,8 @@ class Feature(Schema):
 
     @classmethod
     def fit(cls, name: str, column: Column, patients: Codes) -> Self:
-        numbers = column.numbers[~np.isnan(column.numbers)]
+        """Of an identifier no value is kept, even if the user has named it."""
+        numbers, private = column.numbers[~np.isnan(column.numbers)], bool(why_identifier(name, column, patients))
         distinct, places = np.unique(column.numbers, return_inverse=True)
         distinct = distinct[~np.isnan(distinct)]
         scaled = len(distinct) > 1
@@ -69,15 +69,15 @@ class Feature(Schema):
         )
         made = cls(
             column=name,
-            centre=float(np.median(numbers)) if scaled else 0,
+            centre=float(f"{np.median(numbers):.{1 if private else 17}g}") if scaled else 0,
             spread=float(numbers.clip(*np.quantile(numbers, [0.01, 0.99])).std() or numbers.std()) if scaled else None,
-            categories=tuple(common[:_MOST_CATEGORIES]),
+            categories=() if private and (is_id_name(name) or names_people(name)) else tuple(common[:_MOST_CATEGORIES]),
         )
         known = made.knows(column)
         if not scaled and len(made.categories) == 1 and known.all():
             return cls(column=name)
         gaps = bool(known.any() and len(np.unique(patients[~known])) >= FEWEST_SHARERS)
-        return made.model_copy(update={"gaps": gaps, "typical": _typical(column, known)})
+        return made.model_copy(update={"gaps": gaps, "typical": () if private else _typical(column, known)})
 
     @property
     def width(self) -> int:
@@ -117,6 +117,11 @@ class Encoding(Schema):
         return tuple(self.blocks)
 
     @property
+    def inputs(self) -> tuple[list[str], str | None]:
+        """The features' columns, and the text's."""
+        return [feature.column for feature in self.features], self.text.column if self.text else None
+
+    @property
     def blocks(self) -> dict[str, slice]:
         parts: list[Feature | Text] = [*self.features, *filter(None, [self.text])]
         ends = accumulate(part.width for part in parts)
@@ -137,7 +142,8 @@ class Encoding(Schema):
         if self.features:
             said.append(
                 f"For each column the model keeps {_TYPICAL} typical values, which are not linked to each other, and "
-                f"the categories that at least {FEWEST_SHARERS} training patients share."
+                f"the categories that at least {FEWEST_SHARERS} "
+                "training patients share (or rows, if patients are not known)."
             )
         if self.text and self.text.wording:
             said.append(
@@ -151,6 +157,7 @@ class Encoding(Schema):
         """What a table with these columns calls each one that is needed."""
         columns = list(columns)
         found = {name: column for name in self.columns if (column := find_column(columns, name))}
+        found = {name: own for name, own in found.items() if own == name or list(found.values()).count(own) == 1}
         if lacking := [name for name in self.columns if name not in found]:
             spare = [column for column in columns if column not in found.values()]
             hint = f" {suggestion(lacking[0], spare)}" if spare else ""

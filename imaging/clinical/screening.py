@@ -12,14 +12,22 @@ from imaging.clinical.goal import Goal
 from imaging.clinical.identifiers import why_identifier
 from imaging.clinical.wording import words_of
 from imaging.core.errors import InputError, listing
-from imaging.data.tables import need_column
-from imaging.data.words import HEALTHY, TARGET_COLUMNS, YES
+from imaging.data.options import DataOptions
+from imaging.data.tables import find_column, need_column
+from imaging.data.words import HEALTHY, PATIENT_COLUMNS, SPLIT_COLUMNS, TARGET_COLUMNS, YES
 from imaging.evaluation.intervals import Codes, Floats
 
 ALL = "all"
 _MOST_SCREENED = 5000  # patients
 _MOST_UNUSED = 200  # columns that are looked at only to judge those that are used
 _OFTEN_STATED = 0.05
+
+
+def reserved_columns(columns: Sequence[str], options: DataOptions, targets: Sequence[str]) -> set[str]:
+    """Those that have another part to play, and so are not among `all`."""
+    patient = find_column(columns, *filter(None, [options.patient]), *PATIENT_COLUMNS)
+    named = (*targets, *options.group, patient, options.split, options.site, options.key, SPLIT_COLUMNS[0])
+    return {column for name in named if name and (column := find_column(columns, name))}
 
 
 def name_columns(

@@ -27,7 +27,7 @@ def arff_rows(text: str, name: str) -> list[tuple[int, list[str]]]:
                     f"{name}, line {number}: {len(cells)} cells stand under {len(header)} attributes. "
                     "Separate cells with commas, and write ? for a missing one."
                 )
-            rows.append((number, ["" if cell.strip() == "?" else cell for cell in cells]))
+            rows.append((number, cells))
     if not (header and begun):
         raise InputError(f"{name}: an ARFF file needs @attribute lines and then @data. Mend it, or save it as CSV.")
     return [(0, header), *rows]

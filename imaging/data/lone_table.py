@@ -5,10 +5,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from imaging.core.errors import InputError, listing
-from imaging.data.discovery import Data, discover
+from imaging.data.discovery import Data
+from imaging.data.draft import Request
+from imaging.data.joining import join_tables
+from imaging.data.layouts import lay_out
 from imaging.data.listed import image_columns
 from imaging.data.options import DataOptions
 from imaging.data.problems import Log
+from imaging.data.table_masks import TableMasks
 from imaging.data.tables import BARE_TABLES, Table, find_column, from_frame, read_tables
 from imaging.data.tree import TABLES, Tree, walk, without_extension
 from imaging.io import is_clutter, is_dicom
@@ -39,11 +43,19 @@ def find_table(data: Data, options: DataOptions, cache: Path | None) -> Table | 
     root = table.path.parent if table.path else Path.cwd()
     if _names_files(table) or image_columns(table, root):
         return None
-    if _holds_images(root):
-        with suppress(InputError):
-            if not asked or discover(data, options, Log(), cache=cache):
-                return None
-    return table
+    return None if _holds_images(root) and _joins(table, walk(root), options, cache) else table
+
+
+def _joins(table: Table, tree: Tree, options: DataOptions, cache: Path | None) -> bool:
+    """Whether the table is about these images. Without clinical columns, it is unless they are a stray few."""
+    if not (options.features or options.text) and 4 * (len(tree.images) + len(tree.dicoms)) >= len(table.rows):
+        return True
+    try:
+        found = lay_out(tree, [table], options, Request(cache, None, (), labelled=True, masks=False), Log())
+        join_tables(found, [table], options, TableMasks(tree.root, (), options, False))
+    except InputError as error:
+        raise InputError(f"{error} To use the table without images, pass --images none.") from None
+    return found.joined
 
 
 def read_table(data: Data, options: DataOptions, wanted: tuple[str, ...] = ()) -> Table:
@@ -57,7 +69,7 @@ def read_table(data: Data, options: DataOptions, wanted: tuple[str, ...] = ()) -
             raise InputError(f"{path}: there is no such file or folder. Check the path.")
         if without_extension(path.name) != path.name:
             raise InputError(f"{path}: this is an image, and a table is needed. Give a CSV, Excel or ARFF file.")
-        name, tables = str(path), read_tables(path, path.name, header_optional=True)
+        name, tables = str(path), read_tables(path, path.name, alone=True)
     if not any(table.rows for table in tables):
         raise InputError(f"{name}: the table has no rows. Add one for each case.")
     wanted = (*wanted, *options.target, *options.features, *filter(None, [options.text]))

@@ -87,19 +87,20 @@ def is_mask_column(table: Table, column: str) -> bool:
     return any(without_extension(cell) != cell or (column == "mask" and cell.count("/") > 1) for cell in cells)
 
 
-def read_tables(path: Path, name: str | None = None, *, header_optional: bool = False) -> list[Table]:
+def read_tables(path: Path, name: str | None = None, *, alone: bool = False) -> list[Table]:
     """The table in a text file, or one for each sheet of a workbook that holds any.
 
-    If `header_optional`, a first row that looks like the others is data, and the columns are named by position.
+    A table that is the data `alone` may have one column, or no header: its columns are then named by position. Rows
+    of empty cells inside it are kept, so that its rows can be counted.
     """
     name = name or str(path)
     try:
-        sheets = _sheets(path, name) if path.suffix.lower() in WORKBOOKS else {name: _text_rows(path, name)}
+        sheets = _sheets(path, name) if path.suffix.lower() in WORKBOOKS else {name: _text_rows(path, name, alone)}
     except OSError as error:
         raise InputError(f"{name}: the table cannot be opened ({error.strerror or error}). Check the path.") from None
-    if header_optional:
+    if alone:
         sheets = {title: _headed(rows) for title, rows in sheets.items()}
-    return [replace(table, path=path) for title, rows in sheets.items() if (table := _shape(title, rows))]
+    return [replace(table, path=path) for title, rows in sheets.items() if (table := _shape(title, rows, alone))]
 
 
 def read_text(path: Path, name: str) -> str:
@@ -154,7 +155,7 @@ def _unmerged(sheet: "CalamineSheet", merges: bool) -> Sequence[Sequence[object]
     return rows
 
 
-def _text_rows(path: Path, name: str) -> list[tuple[int, list[str]]]:
+def _text_rows(path: Path, name: str, alone: bool) -> list[tuple[int, list[str]]]:
     text = read_text(path, name)
     if "\0" in text:
         raise InputError(f"{name} is not UTF-8 text. Save it again as 'CSV UTF-8' or as .xlsx.")
@@ -164,6 +165,8 @@ def _text_rows(path: Path, name: str) -> list[tuple[int, list[str]]]:
     separator = max(
         "\t;," + " " * (path.suffix.lower() in BARE_TABLES), key=lambda candidate: _regularity(text, candidate)
     )
+    if alone and separator not in text.lstrip().partition("\n")[0] and _one_column(text):
+        separator = ","
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     clean: Callable[[str], str] = str.strip if text.isascii() and "'" not in text else _cell  # the same, but quicker
     rows = [(reader.line_num, list(map(clean, row))) for row in reader]
@@ -180,6 +183,12 @@ def _regularity(text: str, separator: str) -> tuple[int, int]:
     reader = csv.reader(io.StringIO(text[:1_000_000]), delimiter=separator, skipinitialspace=True)
     widths = Counter(len(row) for _, row in zip(range(_SAMPLE), reader, strict=False) if len(row) > 1)
     return max(((count, width) for width, count in widths.items()), default=(0, 0))
+
+
+def _one_column(text: str) -> bool:
+    """Whether no separator cuts most of the first rows alike."""
+    rows = sum(bool(row) for _, row in zip(range(_SAMPLE), csv.reader(io.StringIO(text[:1_000_000])), strict=False))
+    return all(_regularity(text, separator)[0] <= 0.6 * rows for separator in "\t;")
 
 
 def _decimal_points(rows: list[list[str]]) -> None:
@@ -202,7 +211,7 @@ def _headed(numbered: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]
     votes = [_is_datum(cell, [row[place] for row in below]) for place, cell in enumerate(first[:width])]
     if counts or False in votes or True not in votes:
         return numbered
-    return [(0, [str(place + 1) for place in range(width)]), *filled[start:]]
+    return [(0, [str(place + 1) for place in range(width)]), *numbered[numbered.index(filled[start]) :]]
 
 
 def _is_datum(cell: str, below: list[str]) -> bool | None:
@@ -216,16 +225,18 @@ def _is_datum(cell: str, below: list[str]) -> bool | None:
     return True if len(cell.split()) > 8 else None
 
 
-def _shape(name: str, numbered: list[tuple[int, list[str]]]) -> Table | None:
+def _shape(name: str, numbered: list[tuple[int, list[str]]], keep_empty: bool) -> Table | None:
     """Find the header below any title, and drop empty rows, empty columns and repeats of the header.
 
     A row on line 0 is known to be the header.
     """
+    empty = [(line, row) for line, row in numbered if keep_empty and row and not any(row)]
     numbered = [(line, row) for line, row in numbered if any(row)]
     if not numbered:
         return None
     start = _header_row([row for _, row in numbered[:_SAMPLE]]) if numbered[0][0] else 0
     header, body = numbered[start][1], numbered[start + 1 :]
+    body = sorted(body + [one for one in empty if body and numbered[start][0] < one[0] < body[-1][0]])
     for line, row in body:
         if any(row[len(header) :]):
             raise InputError(

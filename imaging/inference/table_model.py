@@ -74,7 +74,7 @@ class TableModel:
         return self.fitted_to(read_table(data, options, self.plan.encoding.columns))
 
     def fitted_to(self, table: Table) -> Table:
-        names = self._by_position(table) if self.record.width and table.positional else {}
+        names = self._by_position(table) if self.record.positions and table.positional else {}
         if not names:
             names = {own: name for name, own in self.plan.encoding.check(table.columns, table.name).items()}
         columns = tuple(names.get(column, column) for column in table.columns)
@@ -130,8 +130,8 @@ class TableModel:
 
     def _by_position(self, table: Table) -> dict[str, str]:
         """A file without a header has the training table's columns, with or without those of the label."""
-        every = [str(place + 1) for place in range(self.record.width)]
-        if table.path is None and "0" not in table.columns:
+        every = self.record.positions
+        if table.path is None and set(table.columns) <= set(every):
             return {}
         for names in (every, [name for name in every if name not in self.labels.targets], self.plan.encoding.columns):
             if len(names) == len(table.columns):

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Self
 
-from pydantic import NonNegativeInt, model_validator
+from pydantic import model_validator
 
 from imaging.clinical.winner import ClinicalPlan
 from imaging.core.errors import InputError
@@ -19,13 +19,13 @@ _OF_TABLES = "table"
 
 
 class TableRecord(Schema):
-    """model.json of a table model. `width` is the number of columns of a training table that had no header."""
+    """model.json of a table model. `positions` are all the columns of a training table that had no header."""
 
     format: int = TABLE_FORMAT
     input: str = _OF_TABLES
     plan: ClinicalPlan
     labels: Labels
-    width: NonNegativeInt = 0
+    positions: tuple[str, ...] = ()
     familiarity: Familiarity | None = None
 
     @property

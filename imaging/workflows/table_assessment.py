@@ -1,6 +1,5 @@
 """From a table model's answers to what the report shows. `train` and `evaluate` share this."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from imaging.clinical.attribution import permutation_importance
+from imaging.clinical.attribution import mean_importance, permutation_importance
 from imaging.clinical.cohort import Sample
 from imaging.clinical.contest import CHOSEN
 from imaging.clinical.goal import Goal
@@ -85,19 +84,15 @@ def assess_rows(
 
 
 def _importance(parts: Sequence[Scored]) -> list[dict[str, Any]]:
-    """The mean over the folds. One that does not use a column loses nothing by it."""
-    found = defaultdict[str, list[float]](lambda: [0.0, 0.0])
+    found = []
     for part in parts:
         model, places = part.model, np.random.default_rng(0).permutation(len(part.sample.cases))
         places = places[: max(200, _MOST_SHUFFLED // len(parts))]
         sample = part.sample.of([part.sample.cases[place] for place in places])
         measure = partial(merit, table_results(model, sample, part.answers[CHOSEN].take(places), None))
         matrix = model.encode(sample.sheet).numpy()
-        for one in permutation_importance(model.values, matrix, model.plan.encoding.blocks, measure, len(parts)):
-            found[one["column"]][0] += one["loss"] / len(parts)
-            found[one["column"]][1] += one["spread"] / len(parts)
-    ranked = sorted(found.items(), key=lambda item: -item[1][0])
-    return [{"column": column, "loss": loss, "spread": spread} for column, (loss, spread) in ranked]
+        found.append(permutation_importance(model.values, matrix, model.plan.encoding.blocks, measure, len(parts)))
+    return mean_importance(found)
 
 
 def _explained(parts: Sequence[Scored], sample: Sample, results: Classified | Regressed) -> list[Explained]:

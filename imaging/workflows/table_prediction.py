@@ -12,13 +12,13 @@ from imaging.clinical.copies import RowKeys, row_hashes
 from imaging.core.errors import InputError, listing
 from imaging.core.files import write_csv, write_text
 from imaging.core.progress import say, track, warn
-from imaging.data import Case, Data
+from imaging.data import Data
 from imaging.data.factors import find_factors
 from imaging.data.overlap import Overlap
 from imaging.data.patients import patient_column
 from imaging.inference.neighbours import Neighbours
 from imaging.inference.opening import table_model
-from imaging.inference.outputs import PREDICTIONS, answer_row, trust_row
+from imaging.inference.outputs import PREDICTIONS, SHAP, answer_row, trust_row
 from imaging.inference.table_model import TableModel
 from imaging.report.evaluation import evaluation_page
 from imaging.workflows import evaluate, predict
@@ -27,7 +27,7 @@ from imaging.workflows.output import replacing, write_failures
 from imaging.workflows.settings import Settings
 from imaging.workflows.table_assessment import Scored, assess_rows, table_results
 
-_SHAP, _SIMILAR = "explanations/shap.csv", "explanations/similar.csv"
+_SIMILAR = "explanations/similar.csv"
 
 
 def predict_table(model: TableModel, input: Data, out: Path, settings: Settings, explain: bool) -> predict.Predictions:
@@ -61,14 +61,19 @@ def evaluate_table(
     models = [model, other] if other else [model]
     evaluate.check_comparable(model, models[-1])
     table = model.read(data, settings)
-    if other:
-        other.plan.encoding.check(table.columns, table.name)
+    spellings = [one.plan.encoding.check(table.columns, table.name) for one in models]
     cohort, whole = gather_test_rows(table, settings, model.labels)
-    overlaps = [_overlap(one, whole.sheet, cohort.cases) for one in models]
+    overlaps = [
+        RowKeys.beside(one.folder).overlap(
+            row_hashes(_respelt(whole.sheet, own), *one.plan.encoding.inputs), cohort.cases
+        )
+        for one, own in zip(models, spellings, strict=True)
+    ]
     new = without_seen(cohort.cases, _either(overlaps[0], overlaps[-1]), settings.seen_cases == "keep")
     sample, factors = whole.of(new.cases), find_factors(cohort, settings.by, settings.site)
     _unseen_values(model, sample.sheet)
-    rival = table_results(other, sample, other.winner.answer(sample.sheet), settings.specificity) if other else None
+    theirs = other.winner.answer(_respelt(sample.sheet, spellings[-1])) if other else None
+    rival = table_results(other, sample, theirs, settings.specificity) if other and theirs else None
     scored, facts = [Scored.by(model, sample)], {"overlap": new.overlap}
     part = assess_rows("test", model, sample, scored, factors, facts, settings.specificity, rival)
     with replacing(out, evaluate.FILES):
@@ -78,10 +83,12 @@ def evaluate_table(
     return evaluate.Evaluation(out, metrics, cohort.failures)
 
 
-def _overlap(model: TableModel, sheet: Sheet, cases: Sequence[Case]) -> Overlap:
-    encoding = model.plan.encoding
-    features, text = [feature.column for feature in encoding.features], encoding.text.column if encoding.text else None
-    return RowKeys.beside(model.folder).overlap(row_hashes(sheet, features, text), cases)
+def _respelt(sheet: Sheet, spellings: dict[str, str]) -> Sheet:
+    """With the columns under the names that a model knows."""
+    if all(name == own for name, own in spellings.items()):
+        return sheet
+    rows = zip(*map(sheet.cells, spellings.values()), strict=True)
+    return Sheet.of([dict(zip(spellings, cells, strict=True)) for cells in rows])
 
 
 def _either(first: Overlap, second: Overlap) -> Overlap:
@@ -106,7 +113,7 @@ def _explanations(
     background = model.plan.encoding.background()
     shares = (model.shares(row, background) for row in track(matrix.numpy(), "Explaining", len(cases)))
     files: dict[str, list[dict[str, Any]]] = {
-        _SHAP: [
+        SHAP: [
             {"case": case, "output": own.output, "base": own.base}
             | {f"shap_{name}": v for name, v in own.values.items()}
             for case, own in zip(cases, shares, strict=True)

@@ -58,7 +58,7 @@ def train_table(
     settings, config = _for_tables(settings), _config(settings)
     if resume and not overwrite and (done := _finished(out, config)):
         return done
-    overwrite = overwrite or (resume and not (out / MODEL).exists())
+    overwrite = overwrite or (resume and not any((out / name).exists() for name in RUN_FILES if name != CONFIG))
     check_output(out, data, _FILES, overwrite)
     say(f"Table     {table.name}: {len(table.rows):,} rows, no images" + "; columns go by position" * table.positional)
     found = gather_rows(table, settings, Log(), settings.seed)
@@ -67,8 +67,8 @@ def train_table(
     cohort = cross_validated(found.cohort, folds, settings) if folds else found.cohort
     factors = find_factors(cohort, settings.by, settings.site)
 
-    time, width = settings.schedule.time, len(table.columns) * table.positional
-    fitter = _Fitter(found, settings, width, time and monotonic() + _FITTING * (started + time - monotonic()))
+    time, positions = settings.schedule.time, table.columns if table.positional else ()
+    fitter = _Fitter(found, settings, positions, time and monotonic() + _FITTING * (started + time - monotonic()))
     held = [
         fitter.score_fold(fold, len(folds) + 1 - done) for done, fold in enumerate(track(folds, "Folds", len(folds)))
     ]
@@ -98,7 +98,7 @@ def train_table(
 class _Fitter:
     found: TableCohort
     settings: Settings
-    width: int
+    positions: tuple[str, ...]
     deadline: float | None
 
     def fit(self, sample: Sample, left: int) -> Contest:
@@ -133,7 +133,9 @@ class _Fitter:
         encoding, usual = winner.spec.encoding, None
         if taught and 0 < encoding.feature_width <= _MOST_FAMILIAR:
             usual = fit_familiarity(encoding.numbers(taught.sheet).astype(float), taught.groups)
-        record = TableRecord(plan=winner.spec, labels=self.found.cohort.labels, width=self.width, familiarity=usual)
+        record = TableRecord(
+            plan=winner.spec, labels=self.found.cohort.labels, positions=self.positions, familiarity=usual
+        )
         return TableModel(record, winner, folder)
 
 
@@ -175,11 +177,7 @@ def _assess(
 
 def _write_patient_data(out: Path, model: TableModel, contest: Contest, taught: Sample) -> None:
     """What stays in the run folder: the keys that `evaluate` finds seen rows by, and the cases for `--explain`."""
-    encoding = model.plan.encoding
-    features = [feature.column for feature in encoding.features]
-    RowKeys.of(copy_keys(taught.sheet, features, encoding.text.column if encoding.text else None), taught.cases).save(
-        out
-    )
+    RowKeys.of(copy_keys(taught.sheet, *model.plan.encoding.inputs, sure=True), taught.cases).save(out)
     if NEIGHBOURS in contest.panel.heads:
         plan = model.plan.model_copy(
             update={"models": (NEIGHBOURS,), "calibration": contest.calibrations.get((NEIGHBOURS,))}

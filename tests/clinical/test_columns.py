@@ -124,7 +124,19 @@ def test_a_column_can_be_taken_out_of_all_and_a_misspelt_one_is_suggested():
 
 def test_rows_that_agree_by_chance_are_no_copies():
     table, _ = patients()
-    assert not copy_keys(Sheet.of(from_frame(table).rows), ["cough", "ward"], None).any()
+    assert not copy_keys(Sheet.of(from_frame(table).rows), ["cough", "ward"], None, sure=False).any()
+    coarse = Sheet.of(from_frame(table.round()).rows), ["age", "cough", "ward"], None
+    assert not copy_keys(*coarse, sure=True).any()
+
+
+def test_a_named_identifier_leaves_no_value_in_the_model():
+    table, truth = patients(
+        Name=lambda *_: [f"smith{n // 5}" for n in range(COUNT)], ID=lambda *_: 4321 + np.arange(COUNT)
+    )
+    assert set(choose(table, truth).left_out) == {"Name", "ID"}
+    fitted = encoding(table, truth, Chosen(("age", "Name", "ID")))
+    assert "smith" not in fitted.model_dump_json()
+    assert not {*fitted.features[1].typical, fitted.features[1].centre} & set(table.ID)
 
 
 @pytest.mark.parametrize(
@@ -136,19 +148,20 @@ def test_rows_that_agree_by_chance_are_no_copies():
         ("a.csv", "age,2019,2020\n50,1,2\n60,3,4\n", ("age", "2019", "2020"), ("50", "1", "2")),
         ("a.csv", "Export\n\n5,6,x\n4,2,x\n", ("1", "2", "3"), ("5", "6", "x")),
         ("a.csv", "age,sex\n5,f\nage,sex\n6,f\n", ("age", "sex"), ("5", "f")),
+        ("a.csv", "note\nfever; cough\nwell\nrash\n", ("note",), ("fever; cough",)),
         ("a.csv", "0,1,2\n.5,1,0\n.7,3,1\n", ("0", "1", "2"), (".5", "1", "0")),
         (
             "a.arff",
             "% note\n@relation r\n@ATTRIBUTE 'a b' numeric\n@attribute c {x}\n@attribute d string\n"
             "@data\n?,\tx ,'it\\'s, so'\n",
             ("a b", "c", "d"),
-            ("", "x", "it's, so"),
+            ("?", "x", "it's, so"),
         ),
     ],
 )
 def test_the_first_row_is_kept_whether_or_not_there_is_a_header(tmp_path, name, text, columns, first):
     (tmp_path / name).write_text(text)
-    (table,) = read_tables(tmp_path / name, header_optional=True)
+    (table,) = read_tables(tmp_path / name, alone=True)
     assert (table.columns, tuple(table.rows[0].values())) == (columns, first)
 
 

@@ -11,6 +11,7 @@ from safetensors.torch import load_file, save_file
 
 import imaging
 from imaging import InputError
+from tests.support import save_picture
 
 BASELINES = {"Logistic regression", "Naive Bayes", "Decision tree", "Random forest", "Gradient boosting", "SVM", "MLP"}
 QUICK = {"steps": 40}
@@ -91,6 +92,45 @@ def test_evaluation_leaves_out_rows_that_the_model_has_seen_under_other_ids(run,
     summary = done.metrics["test"]
     assert (summary["cases"], summary["overlap"]["left_out"]) == (60, 10)
     assert summary["auc"] > 0.8
+
+
+def test_an_empty_row_keeps_its_place(run, tmp_path):
+    (tmp_path / "new.csv").write_text("marker,<ward>,noise\n-3,east,0\n,,\n3,east,0\n,,\n")
+    rows = imaging.predict(run.out, tmp_path / "new.csv", tmp_path / "out").rows
+    assert [row["case"] for row in rows] == ["1", "2", "3"]
+    assert rows[2]["prediction"] == "yes"
+
+
+def test_a_frame_whose_columns_count_from_zero_is_predicted_as_it_was_validated(tmp_path):
+    table = clinic(60)[["marker", "noise", "ill"]].set_axis(range(3), axis=1)
+    run = imaging.train(table, tmp_path / "run", target=2, features="all", backbone="logistic", time="1s")
+    scored = pd.read_csv(run.out / "validation.csv")
+    for rows in (table, table[[0, 1]], saved(table, tmp_path / "bare.csv", header=False)):
+        found = [one.probabilities["yes"] for one in run.model.predict(rows)]
+        np.testing.assert_allclose(np.array(found)[scored.case - 1], scored.p_yes, atol=1e-5)
+
+
+def test_another_model_is_compared_on_its_own_spelling_of_the_columns(run, tmp_path):
+    table, options = clinic(80, seed=3).rename(columns={"marker": "MARKER"}), {"backbone": "logistic", "time": "1s"}
+    other = imaging.train(table, tmp_path / "other", target="ill", features="MARKER", **options)
+    done = imaging.evaluate(run.out, clinic(60, seed=4), tmp_path / "out", against=other.out)
+    assert done.metrics["test"]["against"]["other"]["auc"]["value"] > 0.8
+
+
+def test_visits_under_one_id_stay_together_and_the_site_is_no_input():
+    table = clinic(90).drop(columns="patient_id").assign(ID=np.arange(90) // 3)
+    cohort = imaging.inspect(table, target="ill", features="all", site="<ward>", images="none").audit.cohort
+    assert len({(case.columns["ID"], case.split) for case in cohort.cases}) == 30
+    assert cohort.features == ("marker", "noise")
+
+
+def test_a_stray_picture_does_not_matter_but_a_fault_in_naming_images_does(tmp_path):
+    for folder in "ab":
+        save_picture(tmp_path / folder / "p0.png", np.eye(8, dtype=np.uint8))
+    assert imaging.inspect(saved(clinic(40), tmp_path / "clinic.csv"), target="ill").audit.cohort.features
+    data = saved(clinic(1).assign(image_name="p0"), tmp_path / "clinic.csv")
+    with pytest.raises(InputError, match="--images none"):
+        imaging.train(data, tmp_path / "run", target="ill", features="marker")
 
 
 def test_a_missing_column_is_named_and_nothing_is_written(run, tmp_path):
