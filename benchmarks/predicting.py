@@ -11,6 +11,7 @@ import shutil
 import time
 import warnings
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 
 import cv2
@@ -25,6 +26,7 @@ from models import ct_model, picture_model, plain_mask
 import imaging
 from imaging.data.phantoms import make_phantom, write_series
 
+SEED = 1000
 DISTINCT = 4  # large pictures are copies of this many, since making one takes longer than predicting it
 
 
@@ -50,6 +52,11 @@ def made(folder: Path, make: Callable[[Path], object]) -> Path:
     return folder
 
 
+def link_copies(source: Path, folder: Path, times: int) -> None:
+    for number, file in product(range(times), list(source.iterdir())):
+        (folder / f"{number}-{file.name}").hardlink_to(file)
+
+
 def ours(model: Path, inputs: Path, options: argparse.Namespace) -> Cost:
     arguments = "--out", options.work / "out", "--overwrite", "--device", options.device
     own = measure(*IMAGING, "predict", model, inputs, *arguments, log=options.work / "imaging.log")
@@ -69,7 +76,7 @@ def peer(name: str, own: Cost, options: argparse.Namespace, script: str, *argume
 
 
 def ct(options: argparse.Namespace) -> None:
-    work, counts = options.work, (133, 175, 217, 258, 300)[: max(1, round(5 * options.share))]
+    work, counts = options.work, (133, 181, 209, 263, 300)[: max(1, round(5 * options.share))]
     inputs = made(
         work / f"ct-{len(counts)}", lambda to: [write_ct(options.series, to / f"{n}.nii.gz", n) for n in counts]
     )
@@ -129,6 +136,10 @@ def pictures(
     worst = np.abs(found[[file.name for file in files]] - plain).max()
     print(f"  within {worst:.5f} of the plain float32 path (range {found.min():.2f} to {found.max():.2f})")
     print(f"  read and Model.predict, one at a time: {1000 * each:.0f} ms each")
+    if name == "radiographs":
+        many = made(work / f"{name}-many", lambda to: link_copies(inputs, to, 3))
+        print(f"  three times the files, {3 * count}:")
+        ours(folder, many, options)
     if options.peers:
         setup = {"backbone": model.plan.network.backbone, "weights": str(folder / "model" / "model.safetensors")}
         setup |= {
@@ -142,7 +153,7 @@ def pictures(
 
 def mammograms(options: argparse.Namespace) -> None:
     def write(folder: Path, number: int) -> Path:
-        return write_dicom(folder / f"{number}.dcm", mammogram(number), "MG", list(ENCODERS)[number % 2])
+        return write_dicom(folder / f"{number}.dcm", mammogram(SEED + number), "MG", list(ENCODERS)[number % 2])
 
     pictures(options, "mammograms", 100, write, backbone="efficientnet_b0", size=(832, 1024), modality="mammogram")
 
@@ -150,8 +161,8 @@ def mammograms(options: argparse.Namespace) -> None:
 def radiographs(options: argparse.Namespace) -> None:
     def write(folder: Path, number: int) -> Path:
         if number % 2:
-            return write_dicom(folder / f"{number}.dcm", radiograph(number, 2500), "DX")
-        cv2.imwrite(folder / f"{number}.png", radiograph(number, 2500) << 4)
+            return write_dicom(folder / f"{number}.dcm", radiograph(SEED + number, 2500), "DX")
+        cv2.imwrite(folder / f"{number}.png", radiograph(SEED + number, 2500) << 4)
         return folder / f"{number}.png"
 
     pictures(options, "radiographs", 200, write, backbone="efficientnet_b0", size=(512, 512), modality="xray")
@@ -159,7 +170,7 @@ def radiographs(options: argparse.Namespace) -> None:
 
 def jpegs(options: argparse.Namespace) -> None:
     def write(folder: Path, number: int) -> Path:
-        cv2.imwrite(folder / f"{number}.jpg", (radiograph(number, 256) >> 4).astype(np.uint8))
+        cv2.imwrite(folder / f"{number}.jpg", (radiograph(SEED + number, 256) >> 4).astype(np.uint8))
         return folder / f"{number}.jpg"
 
     own = pictures(options, "JPEGs", 5000, write, backbone="resnet50", size=(224, 224), modality="xray")
