@@ -4,7 +4,6 @@ import torch
 
 from imaging.core.progress import say, warn
 from imaging.planning.hardware import Hardware
-from imaging.planning.plan import Plan
 from imaging.training.datamodule import ImagingData
 from imaging.training.fit import trial_step
 from imaging.training.modules import ImagingModule
@@ -12,8 +11,10 @@ from imaging.training.modules import ImagingModule
 _SECONDS, _STEPS = 1200, 10_000  # compiling takes a minute or two
 
 
-def repays_compiling(plan: Plan, hardware: Hardware) -> bool:
-    return hardware.kind == "cuda" and ((plan.schedule.time or 0) >= _SECONDS or (plan.schedule.steps or 0) >= _STEPS)
+def repays_compiling(data: ImagingData, hardware: Hardware) -> bool:
+    """Not for studies, whose batches change shape from step to step."""
+    long = (data.plan.schedule.time or 0) >= _SECONDS or (data.plan.schedule.steps or 0) >= _STEPS
+    return hardware.kind == "cuda" and long and not data.cohort.group
 
 
 def compile_loss(module: ImagingModule, data: ImagingData, hardware: Hardware) -> None:

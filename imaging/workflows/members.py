@@ -93,7 +93,7 @@ def fit_each(
             fitted = [fit_frozen(job.module.network, job.data, hardware, end, settings.specificity)]
             yield _trained(job, fitted, 0)
             continue
-        if settings.compile or (settings.compile is None and repays_compiling(job.data.plan, hardware)):
+        if settings.compile or (settings.compile is None and repays_compiling(job.data, hardware)):
             compile_loss(job.module, job.data, hardware)
         snapshots = Snapshots(job.module, settings.snapshots)
         steps = fit(
