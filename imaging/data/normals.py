@@ -45,7 +45,7 @@ def with_normals(found: Found, options: DataOptions, log: Log) -> tuple[list[Cas
     others = [spelling for name in classes if name not in normal for spelling in classes[name]]
     if abnormal := [name for name in names if not matches(name, usual)]:
         log.warn(Kind.SETUP, f"Only {listing(normal)} counts as normal. Other cases are scored, and not trained on.")
-    usual += [word for word in (*_PLAINLY_NORMAL, *_NEGATED) if not any(matches(name, [word]) for name in abnormal)]
+    usual += [word for word in _PLAINLY_NORMAL if not any(matches(name, [word]) for name in abnormal)]
     return cases, Labels(
         names=(NORMAL, ABNORMAL),
         positive=ABNORMAL,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from pytorch_lightning import Callback, Trainer
-from torch import Tensor
+from torch import Tensor, distributed, nn
 
 from imaging.core.progress import warn
 from imaging.core.terms import Task
@@ -53,6 +53,9 @@ class PseudoLabels(Callback):
                 break
         pool.sampler = Sampler(pool.store, ready, pool.seed)
 
+    def on_fit_end(self, trainer: Trainer, pl_module: Any) -> None:
+        self.pool.store.reside("cpu", 0)
+
     def on_train_batch_start(self, trainer: Trainer, pl_module: Any, batch: Batch, batch_idx: int) -> None:
         if pl_module.progress() < _START or len(batch["image"]) < 2:
             return
@@ -60,6 +63,8 @@ class PseudoLabels(Callback):
         step = trainer.global_step * parts + batch_idx % parts
         drawn = self.pool.sampler.draw(step, rank, trainer.world_size)
         images = drawn["image"][: len(batch["image"]) // 2].to(batch["image"].device)
+        if trainer.world_size > 1:
+            _follow_rank_zero(pl_module)
         modes = [(layer, layer.training) for layer in pl_module.modules()]
         with torch.no_grad(), trainer.precision_plugin.forward_context():
             scores = pl_module.eval()(images).float()
@@ -85,6 +90,15 @@ class PseudoLabels(Callback):
             return {"target": answers.to(torch.uint8).masked_fill(~sure, IGNORE), "known": known}, sure
         target = torch.zeros_like(scores).scatter_(1, answers, 1) if self.exclusive else answers.float()
         return {"target": target, "known": sure.expand_as(scores).clone()}, sure
+
+
+def _follow_rank_zero(module: nn.Module) -> None:
+    """Label with rank 0's normalisation statistics: those are what a checkpoint holds."""
+    if buffers := [buffer for buffer in module.buffers() if buffer.is_floating_point()]:
+        joined = torch.cat([buffer.flatten() for buffer in buffers])
+        distributed.broadcast(joined, 0)
+        for buffer, values in zip(buffers, joined.split([buffer.numel() for buffer in buffers]), strict=True):
+            buffer.copy_(values.view(buffer.shape))
 
 
 def _stronger(plan: Plan) -> Plan:

@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.optim.swa_utils import update_bn
 
 from imaging.core.errors import InputError
 from imaging.planning.hardware import Hardware
@@ -18,7 +17,7 @@ from imaging.transforms.windows import on_canvas
 
 HIDDEN = 0.6  # share of the blocks
 _BLOCKS, _SMALLEST_BLOCK, _LARGEST_BLOCK = 8, 2, 16  # along each side; voxels
-_SETTLING = 8  # batches
+_SETTLING = 24  # batches
 
 
 def hide(images: Tensor, generator: torch.Generator | None = None) -> Tensor:
@@ -63,7 +62,7 @@ def finish(module: Any, data: ImagingData, hardware: Hardware) -> dict[str, Any]
     errors = [module.held_out_errors(entry.image, number) for number, entry in enumerate(entries)]
     if not errors:
         raise InputError("No validation image could be read again. Check the files, and go on with --resume.")
-    batches = (data.augment(data.sampler.draw(step), step, hardware.device)["image"] for step in range(_SETTLING))
-    update_bn(batches, module)
+    for step in range(_SETTLING):
+        module.train()(data.augment(data.sampler.draw(step), step, hardware.device)["image"])
     error, of_mean = torch.stack(errors).mean(0).tolist()
     return {"cases": len(errors), "error": error, "error_of_mean": of_mean}

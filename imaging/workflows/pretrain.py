@@ -10,7 +10,7 @@ from typing import Any
 from imaging.core.cache_folder import cache_folder
 from imaging.core.errors import Failure, InputError
 from imaging.core.files import write_text
-from imaging.core.progress import say
+from imaging.core.progress import say, warn
 from imaging.core.terms import Split, Task
 from imaging.data import Cohort, Labels
 from imaging.data.discovery import Data
@@ -22,7 +22,7 @@ from imaging.planning.plan import Plan
 from imaging.workflows.attempt import MODEL, Attempt
 from imaging.workflows.output import FAILURES, read_failures, write_failures
 from imaging.workflows.prepare import plan_for, show_cohort, show_plan
-from imaging.workflows.run_state import RunState
+from imaging.workflows.run_state import RunState, remembered_device
 from imaging.workflows.settings import Settings, settle
 from imaging.workflows.several_devices import count_processes, launch
 from imaging.workflows.train import inherited_keys, shareable_plan, write_splits
@@ -61,7 +61,7 @@ def pretrain(
     `options` are those of the command line. With `resume`, a run that was stopped goes on.
     """
     started, out, settings = monotonic(), Path(out), settle(options)
-    if (processes := count_processes(settings.device)) > 1:
+    if (processes := count_processes(remembered_device(out, settings, resume))) > 1:
         return launch(partial(pretrain, data, out, overwrite=overwrite, resume=resume, **options), processes)
     with joined(out) as ranks:
         _pretrain(
@@ -132,6 +132,10 @@ def _study(data: Data, settings: Settings) -> tuple[Cohort, Fingerprint, Keys]:
     cohort = gather_unlabelled(data, settings, seed=settings.seed, cache=settings.cache)
     show_cohort(cohort, "fill in hidden blocks of the images")
     say(f"Cache     {cache_folder(settings.cache, '')} (holds patient images; safe to delete)")
+    if tested := len(cohort.part(Split.TEST)):
+        warn(
+            f"{tested} images are on the test side of the data's own split, and are not used. --split none takes them."
+        )
     channels = range(1, 1 + max(cohort.facts[case.id].channels for case in cohort.cases))
     outputs = Labels(names=tuple(f"channel {number}" for number in channels), exclusive=False, selective=True)
     cohort = replace(cohort, labels=outputs)

@@ -9,7 +9,7 @@ from imaging.core.progress import say, warn
 from imaging.core.terms import Split
 from imaging.data import Cohort
 from imaging.data.folds import Fold
-from imaging.data.unlabelled import apart_from, gather_beside
+from imaging.data.unlabelled import apart_from, gather_beside, patients_compare
 from imaging.workflows.prepare import data_for
 from imaging.workflows.settings import Settings
 
@@ -33,10 +33,10 @@ def find_pools(cohort: Cohort, folds: Sequence[Fold], settings: Settings) -> tup
     counted = f"{used} images; {len(whole.cases) - used} more are kept out, as those of validation or test patients"
     say(f"Unlabelled {counted}")
     notes = [f"Training also learned from unlabelled images: {counted}."]
-    if any(case.patient is None for case in (*whole.cases, *cohort.cases)):
+    if not patients_compare(whole, cohort):
         notes.append(
-            "The patients of some images are not known, so the unlabelled ones could be checked only for copies and "
-            "for ids in their paths. If they hold other images of validation patients, scores may be too high."
+            "The two folders do not name all their patients in the same way, so other images of validation patients "
+            "may be among the unlabelled ones, and scores too high. Add a table of files and patients to each."
         )
         warn(notes[-1])
     facts = {**cohort.facts, **{f"unlabelled: {case}": facts for case, facts in whole.facts.items()}}

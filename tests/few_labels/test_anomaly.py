@@ -71,6 +71,12 @@ def test_a_detector_is_evaluated_on_classes_whose_names_it_never_saw(detector, m
     assert swapped["auc"] == pytest.approx(1 - scores["auc"], abs=1e-3)
 
 
+def test_not_normal_is_abnormal(detector, tmp_path):
+    write(tmp_path / "data" / "normal", PLAIN[60:66])
+    write(tmp_path / "data" / "not_normal", DISCS[:6])
+    assert imaging.evaluate(detector.out, tmp_path / "data", tmp_path / "out").metrics["test"]["auc"] > 0.9
+
+
 def test_abnormal_cases_are_scored_and_change_nothing_in_the_model(mixed, tmp_path):
     run = imaging.train(mixed, tmp_path / "run", task="anomaly", backbone="cnn")
     splits = pd.read_csv(run.out / "splits.csv")
