@@ -33,6 +33,10 @@ from imaging.transforms.batch import RandWarp
 _CHECKING_SHARE = 0.03  # of training, spent on the learning curve's validation points
 
 
+class Diverged(InputError):
+    """The loss or the weights are no longer finite."""
+
+
 def trial_step(module: ImagingModule, data: ImagingData, hardware: Hardware) -> None:
     """One step that changes nothing, to find out before the run starts whether the network fits data and device.
 
@@ -76,13 +80,14 @@ def fit(
     loggers: Sequence[Logger],
     callbacks: Sequence[Callback],
     snapshots: Snapshots,
-    tested: tuple[int, int],
+    tested: tuple[int, int] | None,
     checkpoints: Checkpoints | None = None,
     teacher: Callback | None = None,
 ) -> int:
     """Train, leaving time before `deadline` to validate. Returns the number of steps taken.
 
-    `tested` counts the test cases that follow, and the folds whose networks each has to go through.
+    `tested` counts the test cases that follow, and the folds whose networks each has to go through. It is None
+    if no report follows.
     With `checkpoints`, training goes on from the last of them, and on all their ranks. A `teacher` changes batches.
     """
     if done := checkpoints and checkpoints.finished():
@@ -90,10 +95,11 @@ def fit(
         module.network.load_state_dict(done["networks"][-1])
         return int(done["steps"])
     ranks = checkpoints.ranks if checkpoints else ALONE
-    schedule, (test_cases, folds) = data.plan.schedule, tested
+    schedule, (test_cases, folds) = data.plan.schedule, tested or (0, 1)
     validated = data.held_out
     passes = snapshots.count * (validated + test_cases * folds) + validated * bool(callbacks)
     closing = _closing(data, validated + test_cases, passes)
+    closing = closing if tested else Closing(closing.batches / 2, 0)
     steps = schedule.steps or max(0, deadline - monotonic()) / 0.15
     affordable = _CHECKING_SHARE * steps / (_closing(data, validated, validated).batches / 3)
     checks = int(ranks.most(min(20, affordable))[0])
@@ -129,7 +135,7 @@ def fit(
     for buffer, first in zip(module.buffers(), ranks.first(lambda: [b.cpu() for b in module.buffers()]), strict=True):
         buffer.copy_(first)
     if budget.diverged or not all(tensor.isfinite().all() for tensor in module.network.state_dict().values()):
-        raise InputError(
+        raise Diverged(
             "Training diverged: the loss or the weights are no longer finite numbers, so no model was saved. "
             f"Train again with --overwrite --set schedule.learning_rate={schedule.learning_rate / 10:g}."
         )

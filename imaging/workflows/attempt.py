@@ -45,6 +45,7 @@ class Attempt:
         resume: bool,
     ) -> None:
         self.out, self.ranks, self.files = out, ranks, (*RUN_FILES, *files)
+        self.resume = resume
 
         self._look = partial(_look, data, out, self.files, overwrite, resume)
         self.state, self.replace, self.finished = ranks.first(self._look)

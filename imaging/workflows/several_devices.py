@@ -57,7 +57,7 @@ def launch(work: Callable[[], Result], size: int) -> Result:
     if not any(statuses):
         result: Result = outcomes[0]
         return result
-    if errors := [one for one in outcomes.values() if type(one) is InputError]:
+    if errors := [one for one in outcomes.values() if isinstance(one, InputError) and type(one) is not RankLost]:
         raise errors[0]
     rank, status = min(((rank, status) for rank, status in enumerate(statuses) if status), key=lambda pair: pair[1])
     raise RankLost(f"Rank {rank} stopped with status {status}. Run the same command again, for training with --resume.")

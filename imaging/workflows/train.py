@@ -20,7 +20,7 @@ from imaging.data.lone_table import find_table
 from imaging.data.overlap import KEYS, Keys
 from imaging.networks.ranks import joined
 from imaging.planning.describe import duration
-from imaging.planning.fingerprint import Fingerprint
+from imaging.planning.fingerprint import Fingerprint, take_fingerprint
 from imaging.planning.plan import CUSTOM_BACKBONE, NO_WEIGHTS, PRETRAINED, Choices, Plan
 from imaging.workflows.attempt import CHECKPOINTS, Attempt
 from imaging.workflows.few_label_options import check_methods
@@ -30,6 +30,7 @@ from imaging.workflows.run_state import RunState, remembered_device
 from imaging.workflows.self_training import find_pools, pseudo_labels
 from imaging.workflows.settings import Settings, settle
 from imaging.workflows.several_devices import count_processes, launch
+from imaging.workflows.unseen_split import validate_on_unseen
 
 if TYPE_CHECKING:
     from pytorch_lightning import Callback
@@ -129,7 +130,7 @@ def _train(
         from imaging.workflows.search import search
 
         until = (monotonic() + attempt.deadline(_scaled(ready.data.plan, shares))) / 2
-        ready = start(ranks.first(partial(search, ready, network, loss, settings, until)))
+        ready = start(ranks.first(partial(search, ready, network, loss, attempt, until)))
     prepared, module, hardware = ready.data, ready.module, ready.hardware
     plan = _scaled(prepared.plan, shares)
     show_plan(plan)
@@ -168,9 +169,11 @@ def _train(
 
 
 def _study(data: Data, settings: Settings) -> tuple[Cohort, Fingerprint, Sequence[Fold], "Factors", Keys]:
-    cohort, fingerprint = study(data, settings)
+    (cohort, fingerprint), inherited = study(data, settings), inherited_keys(settings.network.weights)
+    if (again := validate_on_unseen(cohort, inherited, settings)) is not cohort:
+        cohort, fingerprint = again, take_fingerprint(again, settings.cache)
     folds = make_folds(cohort, settings.folds, settings.site, settings.seed) if settings.folds else []
-    factors, inherited = find_factors(cohort, settings.by, settings.site), inherited_keys(settings.network.weights)
+    factors = find_factors(cohort, settings.by, settings.site)
     return cross_validated(cohort, folds, settings) if folds else cohort, fingerprint, folds, factors, inherited
 
 

@@ -1,6 +1,7 @@
 """`imaging pretrain`, and training from its result."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -50,6 +51,14 @@ def test_labelled_volumes_are_pretrained_on_without_their_masks_or_validation_pa
     assert (done.plan.dims, done.plan.outputs, done.failures) == (3, 1, ())
     run = imaging.train(scans, tmp_path / "run", target="finding", weights=done.out, steps=2)
     assert run.metrics["validation"]["overlap"]["scored"] == 0
+
+
+def test_a_later_training_validates_on_the_patients_that_pretraining_held_back(pictures, tmp_path):
+    start = imaging.pretrain(pictures, tmp_path / "start", backbone="unet", steps=1, seed=5, set=SMALL)
+    run = imaging.train(pictures, tmp_path / "run", target="disc", weights=start.out, steps=1)
+    first, then = (pd.read_csv(out / "splits.csv").query("split == 'validation'") for out in (start.out, run.out))
+    assert set(then["case"]) == set(first["case"])
+    assert run.metrics["validation"]["cases"] == len(first)
 
 
 def test_a_stopped_run_resumes_to_the_same_weights(pretrained, plain, tmp_path, monkeypatch):

@@ -29,9 +29,30 @@ def test_a_search_mends_a_setting_within_the_budget_and_on_training_patients_onl
         assert not {case.patient for case in cohort.part("train")} & {c.patient for c in cohort.part("validation")}
 
 
+def test_a_search_that_was_stopped_does_not_repeat_its_finished_trials(pictures, tmp_path, monkeypatch):
+    rates, fit = [], search.fit
+
+    def stopping(module, data, *arguments, **options):
+        rates.append(data.plan.schedule.learning_rate)
+        if len(rates) == 3:
+            raise KeyboardInterrupt
+        return fit(module, data, *arguments, **options)
+
+    monkeypatch.setattr(search, "fit", stopping)
+    options = {"target": "disc", "backbone": "cnn", "steps": 6, "trials": 3, "search": "learning_rate", "resume": True}
+    with pytest.raises(KeyboardInterrupt):
+        imaging.train(pictures, tmp_path, **options)
+    imaging.train(pictures, tmp_path, **options)
+    assert rates[3:] == [rates[2]]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"search": "learningrate"}, "Did you mean 'learning_rate'"), ({"search": "warp", "folds": 2}, "--folds")],
+    [
+        ({"search": "learningrate"}, "Did you mean 'learning_rate'"),
+        ({"search": "warp", "folds": 2}, "--folds"),
+        ({"search": "foreground", "backbone": "cnn", "steps": 4}, "no effect"),
+    ],
 )
 def test_a_search_that_cannot_work_is_refused(options, message, pictures, tmp_path):
     with pytest.raises(InputError, match=message):
