@@ -33,14 +33,19 @@ class Sampler:
 
     def draw(self, step: int, rank: int = 0, ranks: int = 1) -> Batch:
         """Windows for one step, before batch augmentation."""
-        random, turn = np.random.default_rng([self.seed, 2, step, rank]), step * ranks + rank
-        positions = (divmod(position, len(self.order)) for position in range(turn * self.size, (turn + 1) * self.size))
-        batch = self.windows([int(self._shuffled(number)[place]) for number, place in positions], random)
+        random = np.random.default_rng([self.seed, 2, step, rank])
+        batch = self.windows(step, step * ranks + rank, random)
         if self.plan.augment.sample:
             self._augment_each(batch, int(random.integers(2**31)))
         return batch
 
-    def windows(self, chosen: Sequence[int], random: np.random.Generator) -> Batch:
+    def taken(self, turn: int, size: int) -> list[int]:
+        """The cases of one turn through the shuffled passes."""
+        positions = (divmod(position, len(self.order)) for position in range(turn * size, (turn + 1) * size))
+        return [int(self._shuffled(number)[place]) for number, place in positions]
+
+    def windows(self, step: int, turn: int, random: np.random.Generator) -> Batch:
+        chosen = self.taken(turn, self.size)
         entries, origins = zip(*(self._place(self.store[place], random) for place in chosen), strict=True)
         return collate(entries, origins, self.window, self.store.device, self.plan.task)
 

@@ -1,6 +1,6 @@
 """Training on studies: several images with one label, and perhaps a row of clinical data."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -25,34 +25,48 @@ from imaging.training.store import Entry, Store
 from imaging.transforms.batch import Batch
 from imaging.transforms.windows import centred
 
-_FEWEST_VIEWS = 4  # that a step takes of a study, however small the batch
+_SINGLE_SHARE, _SINGLE_PASSES = 0.6, 3  # of the schedule, and over the images: single images end with either
 _SINGLE = 0.25  # the weight of the loss on single images, beside that on their study
 
 
 class StudySampler(Sampler):
     """`order` lists places in `studies`, each of which lists places in the store. `matrix` has a row a study.
 
-    A step takes about a batch of images, in whole studies. Of a study that would fill over half, it takes a sample.
+    Training begins with one image from each of many studies, since a few whole ones make too noisy a step for the
+    encoder. Later a step takes whole studies, up to a batch of images; of one that would fill over half, a sample.
+    `progress` says how far the schedule is at a step.
     """
 
     def __init__(
-        self, store: Store, order: Sequence[int], seed: int, studies: Sequence[Sequence[int]], matrix: Tensor | None
+        self,
+        store: Store,
+        order: Sequence[int],
+        seed: int,
+        studies: Sequence[Sequence[int]],
+        matrix: Tensor | None,
+        progress: Callable[[int], float],
     ) -> None:
         super().__init__(store, order, seed)
-        self.studies, self.matrix, self.most = studies, matrix, max(_FEWEST_VIEWS, self.size // 2)
-        self.size = max(2, round(self.size / np.mean([min(len(studies[place]), self.most) for place in order])))
+        self.studies, self.matrix, self.progress = studies, matrix, progress
+        self.batch, self.most = self.size, max(2, self.size // 2)
+        self.size = max(2, round(self.batch / np.mean([min(len(studies[place]), self.most) for place in order])))
+        self.single_turns = _SINGLE_PASSES * sum(len(studies[place]) for place in order) // self.batch
 
-    def windows(self, chosen: Sequence[int], random: np.random.Generator) -> Batch:
+    def windows(self, step: int, turn: int, random: np.random.Generator) -> Batch:
         """A study that has lost all its images gives way to another."""
-        found = []
-        for place in chosen:
-            while not (entries := self.entries(place, random)):
+        singly = turn < self.single_turns and self.progress(step) < _SINGLE_SHARE
+        found: list[tuple[int, list[Entry]]] = []
+        room = self.batch
+        for place in self.taken(turn, self.batch if singly else self.size):
+            while not (entries := self.entries(place, 1 if singly else self.most, random)):
                 place = int(random.choice(self.order))
-            found.append((place, entries))
+            if len(entries) <= room or len(found) < 2:
+                found.append((place, entries))
+                room -= len(entries)
         return self.collate(found)
 
-    def entries(self, place: int, random: np.random.Generator) -> list[Entry]:
-        views = random.permutation(self.studies[place])[: self.most].tolist()
+    def entries(self, place: int, most: int, random: np.random.Generator) -> list[Entry]:
+        views = random.permutation(self.studies[place])[:most].tolist()
         return list(filter(None, map(self.store.get, views)))
 
     def collate(self, studies: Sequence[tuple[int, list[Entry]]]) -> Batch:
@@ -115,7 +129,9 @@ class StudyData(ImagingData):
         self.held_out += len(choosing)
         self.encoding = ClinicalRows.of(cohort).encoding(options) if cohort.joint else None
         matrix = Reader.fresh(self.encoding).encode([one.columns for one in studies]) if self.encoding else None
-        self.sampler = StudySampler(self.store, self.balance(taught), seed, self._places(studies), matrix)
+        self.sampler = StudySampler(
+            self.store, self.balance(taught), seed, self._places(studies), matrix, self._progress
+        )
 
     def module_of(self, network: nn.Module, loss: nn.Module) -> ImagingModule:
         whole = study_network(network, self.plan.outputs, bool(self.cohort.group), self.encoding)
@@ -127,12 +143,19 @@ class StudyData(ImagingData):
 
         def batch(places: range) -> Batch:
             random = np.random.default_rng(0)
-            found = [(place, entries) for place in places if (entries := sampler.entries(place, random))]
+            found = [(place, entries) for place in places if (entries := sampler.entries(place, sampler.most, random))]
             return sampler.collate(found) if found else {}
 
         places = range(len(self.taught), len(sampler.studies))
         parts = [places[start : start + sampler.size] for start in range(0, len(places), sampler.size)]
         return Batches(lambda: filter(None, map(batch, parts)), len(parts))
+
+    def _progress(self, step: int) -> float:
+        """With a number of steps, this depends on no timing."""
+        if steps := self.plan.schedule.steps:
+            return step / (steps * self.plan.schedule.accumulate)
+        module = self.trainer.lightning_module if self.trainer else None
+        return module.progress() if isinstance(module, ImagingModule) else 0.0
 
     def _places(self, studies: Sequence[Case]) -> list[list[int]]:
         place = {case.id: number for number, case in enumerate(self.store.cases)}
