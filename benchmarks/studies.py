@@ -60,7 +60,10 @@ def nodules(shared: Path, out: Path, **options: Any) -> None:
 
 def diameter(shared: Path, out: Path, **options: Any) -> None:
     data = shared / "ct-lung-nodules"
-    compared(held_out(data, out / "diameter", group="nodule_id", features="diameter_mm", **options)[1])
+    joint, metrics = held_out(data, out / "diameter", group="nodule_id", features="diameter_mm", **options)
+    alone, _ = held_out(data, out / "grouped", group="nodule_id", **options)
+    compared(metrics)
+    show("A run on the images alone", *paired(joint, alone.p_malignant, "malignant"))
 
 
 def notes(shared: Path, out: Path, **options: Any) -> None:

@@ -118,7 +118,7 @@ def test_finished_predictions_are_replaced_only_when_asked(picture_segmenter, pi
 @pytest.mark.parametrize(
     ("file", "change", "message"),
     [
-        ("model.json", lambda data: data.replace(b'"format": 1', b'"format": 99'), "newer release"),
+        ("model.json", lambda data: data.replace(b'"format": 2', b'"format": 99'), "newer release"),
         ("model.json", lambda data: data[:100], r"model\.json.*damaged"),
         ("model.safetensors", lambda data: data[:1000], r"model\.safetensors.*damaged"),
     ],

@@ -6,6 +6,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
 import imaging
@@ -174,6 +175,30 @@ def test_grades_of_studies_are_cross_validated_with_weighted_kappa(data, tmp_pat
     assert len(scored) == 200
     assert run.metrics["validation"]["per_image"]["overall"]["kappa"]["value"] == pytest.approx(kappa)
     assert kappa > 0.7
+
+    plain = tmp_path / "unordered"
+    shutil.copytree(tmp_path / "model", plain)
+    record, weights = json.loads((plain / "model.json").read_text()), load_file(plain / "model.safetensors")
+    for part, keys in (("labels", ("names", "members")), ("calibration", ("scales", "shifts"))):
+        record[part] |= {key: record[part][key][::-1] for key in keys}
+    (plain / "model.json").write_text(json.dumps(record))
+    for key, tensor in weights.items():
+        if key.endswith(("head.weight", "head.bias", ".shift")):
+            weights[key] = tensor.flip(0)
+        elif key.endswith("gates.weight"):
+            weights[key] = torch.cat([tensor[:, :3].flip(1), tensor[:, 3:]], 1)
+    save_file(weights, plain / "model.safetensors")
+    compared = imaging.evaluate(run.out, data[1], tmp_path / "test", against=plain).metrics["test"]["against"]
+    assert compared["difference"]["auc"]["value"] == pytest.approx(0, abs=1e-6)
+
+
+def test_a_step_keeps_within_the_batch_and_ends_on_whole_studies(data):
+    prepared = imaging.prepare(
+        data[1], target="spot", group="study", backbone="cnn", steps=30, set={"schedule.batch": 8}
+    )
+    batches = [prepared.sampler.draw(step) for step in range(30)]
+    assert max(len(batch["image"]) for batch in batches) == 8
+    assert (batches[0]["slots"].shape, max(batch["slots"].shape[1] for batch in batches)) == ((8, 1), 4)
 
 
 def test_a_grade_that_is_further_off_costs_more():

@@ -8,13 +8,14 @@ from typing import Literal
 from imaging.core.errors import InputError, listing, suggestion
 from imaging.core.terms import Task
 from imaging.data.case import Case
-from imaging.data.label_map import BLANK, Rules, places_of, rewrite
+from imaging.data.label_map import BLANK, IGNORED, Rules, places_of, rewrite
 from imaging.data.labels import SEPARATOR, Labels
 from imaging.data.numbers import as_number, in_order
-from imaging.data.options import DataOptions
+from imaging.data.options import DataOptions, LabelMap
 from imaging.data.words import HEALTHY, NO_FINDING, YES, canonical, natural, tidy
 
 _FEW_BLANKS = 0.05
+_NOT_GIVEN = ("?", "_")
 _MOST_CLASSES = 20  # more are taken for ids or measurements when most of them occur just once or twice
 
 
@@ -30,7 +31,8 @@ def resolve_classes(cases: Sequence[Case], options: DataOptions, share: bool = F
     if labels.cells == "columns":
         for column, cell in sorted({item for case in cases for item in case.targets.items()}):
             labels.answers({column: cell})  # refuses a cell that is neither yes nor no
-    _check_blanks(cases, labels)
+    if not options.group or labels.cells == "columns":  # in a study, a blank takes the label of the other images
+        _check_blanks(cases, labels)
     return labels
 
 
@@ -65,7 +67,8 @@ def _classes(target: str, cells: Counter[str], options: DataOptions, share: bool
     stored: Counter[str] = Counter()
     for cell, count in cells.items():
         stored.update(dict.fromkeys((part.strip() for part in cell.split(SEPARATOR)), count))
-    rules = Rules.read(options.labels, [label for label in stored if label], share)
+    unknown = {mark: IGNORED for mark in _NOT_GIVEN if mark in stored and not _is_named(mark, options.labels)}
+    rules = Rules.read({**options.labels, **unknown}, [label for label in stored if label], share)
     counts = _count_spellings(stored, rules)
     nothing = {"0", *NO_FINDING} if listed else set()
     groups = rules.groups or {name: (name,) for name in sorted(counts, key=natural) if canonical(name) not in nothing}
@@ -89,6 +92,12 @@ def _classes(target: str, cells: Counter[str], options: DataOptions, share: bool
         selective=bool(rules.groups),
         targets=(target,),
         cells=kind,
+    )
+
+
+def _is_named(label: str, label_map: LabelMap) -> bool:
+    return label in label_map or any(
+        label == entry or (isinstance(entry, tuple) and label in entry) for entry in label_map.values()
     )
 
 

@@ -48,9 +48,11 @@ class Cohort:
         return bool(self.features or self.text)
 
     def studies(self) -> list[tuple[str, str]]:
-        """Titled lines on the groups and the clinical columns, where there are any."""
+        """Titled lines on the grades, the groups and the clinical columns, where there are any."""
+        grades = [("Grades", f"{' < '.join(self.labels.names)}; if these have no order, --set grades=none")]
         groups = [("Groups", describe_groups(self.cases, self.group))] if self.group else []
-        return groups + [("Clinical", listing(filter(None, (*self.features, self.text)), 40))] * self.joint
+        clinical = [("Clinical", listing(filter(None, (*self.features, self.text)), 40))]
+        return grades * self.labels.ordered + groups + clinical * self.joint
 
     def part(self, split: Split) -> tuple[Case, ...]:
         return tuple(case for case in self.cases if case.split == split)
@@ -93,6 +95,6 @@ def as_cohort(work: Examination) -> Cohort:
         failures=work.log.failures,
         notes=work.log.notes,
         facts=work.facts,
-        group=() if work.options.group == ALONE else work.options.group,
+        group=() if work.options.group == ALONE else work.options.grouping,
         max_failed=work.options.max_failed,
     )

@@ -26,7 +26,7 @@ from imaging.data.screening import Answers, apply_labels, check_coverage, check_
 from imaging.data.shortcuts import find_shortcuts
 from imaging.data.splits import carve_validation, leaks
 from imaging.data.structures import resolve_structures
-from imaging.data.studies import assign_groups, keep_agreed
+from imaging.data.studies import assign_groups, keep_agreed, share_labels
 from imaging.data.survey import survey
 from imaging.data.tables import need_column
 
@@ -80,9 +80,9 @@ def examine(
     with log.step():
         _name_patients(work, splitting=labels is None)
     with log.step():
-        _apply_labels(work, labels)
-    with log.step():
         _group(work)
+    with log.step():
+        _apply_labels(work, labels)
     if labels is not None:
         check_losses(len(work.cases), 1.0, log)
         work.cases = [replace(case, split=Split.TEST) for case in work.cases]
@@ -139,6 +139,12 @@ def _name_patients(work: Examination, *, splitting: bool) -> None:
         )
 
 
+def _group(work: Examination) -> None:
+    if work.cases:
+        tags = {name: facts.tags for name, facts in work.facts.items()}
+        work.cases = assign_groups(work.cases, work.options, work.found, lambda case: tags[case.id], work.log)
+
+
 def _apply_labels(work: Examination, given: Labels | None) -> None:
     declared = work.found.descriptor.labels
     if given is not None:
@@ -147,14 +153,9 @@ def _apply_labels(work: Examination, given: Labels | None) -> None:
         outlines = [work.facts[case.id].outlines for case in work.cases]
         work.labels = resolve_structures(outlines, declared, work.options, work.share)
     if work.task and work.labels:
-        work.cases, work.answers = apply_labels(work.cases, work.facts, work.labels, work.task, work.log)
-
-
-def _group(work: Examination) -> None:
-    names, log = work.options.group, work.log
-    if names and work.cases and work.answers:
-        cases = assign_groups(work.cases, names, work.found, lambda case: work.facts[case.id].tags, log)
-        work.cases = keep_agreed(cases, work.answers, log)
+        cases = share_labels(work.cases, work.labels) if work.options.group else work.cases
+        cases, work.answers = apply_labels(cases, work.facts, work.labels, work.task, work.log)
+        work.cases = keep_agreed(cases, work.answers, work.log) if work.options.group else cases
 
 
 def _compare(work: Examination) -> None:

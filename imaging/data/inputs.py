@@ -10,6 +10,7 @@ from imaging.data.case import Case
 from imaging.data.discovery import Data, discover
 from imaging.data.facts import Facts
 from imaging.data.options import DataOptions, Unit
+from imaging.data.patients import BY_IMAGE, patient_column
 from imaging.data.problems import Kind, Log
 from imaging.data.studies import as_studies, assign_groups
 from imaging.data.survey import survey
@@ -41,6 +42,10 @@ def find_inputs(
         first = f" {log.failures[0].case}: {log.failures[0].cause}" if log.failures else ""
         raise InputError(f"{found.root}: there is no image that this model can take.{first}")
     cases = [replace(draft.to_case(), masks=()) for draft in found.drafts]
+    if options.group and options.patient != BY_IMAGE:  # so that no group joins two patients
+        column = patient_column(found, options)
+        patients = [draft.get(column) if column else draft.patient for draft in found.drafts]
+        cases = [replace(case, patient=patient or None) for case, patient in zip(cases, patients, strict=True)]
 
     @remembered
     def facts() -> dict[str, Facts]:
@@ -49,5 +54,5 @@ def find_inputs(
     def tags(case: Case) -> Mapping[str, str]:
         return facts()[case.id].tags if case.id in facts() else {}
 
-    studies = as_studies(assign_groups(cases, options.group, found, tags, log))
+    studies = as_studies(assign_groups(cases, options, found, tags, log))
     return Inputs(found.root, tuple(studies), log.failures, log.notes)

@@ -5,15 +5,15 @@ import re
 from collections.abc import Sequence
 
 from imaging.core.errors import InputError, listing, suggestion
-from imaging.data.words import canonical
+from imaging.data.words import MISSING, canonical, words
 
-_NOT_MEASURED = {"", "?", "-", "na", "n/a", "nan", "null", "none", "unknown"}
+_NOT_MEASURED = MISSING | {"none", "unknown"}
 _DECIMAL_COMMA = re.compile(r"[+-]?(0,\d+|\d+,(\d{1,2}|\d{4,}))")  # 1,200 could be either
 _FEWEST_GRADES, _MOST_GRADES = 3, 6  # more numbered classes are mostly kinds, not grades
 _SCALES = (
     ("a", "b", "c", "d", "e", "f"),
     ("0", "i", "ii", "iii", "iv", "v", "vi"),
-    ("none", "normal", "minimal", "mild", "moderate", "severe", "proliferative"),
+    ("no", "none", "normal", "minimal", "mild", "moderate", "severe", "proliferate", "proliferative"),
     ("low", "medium", "intermediate", "high"),
 )
 
@@ -46,5 +46,6 @@ def in_order(names: Sequence[str], given: Sequence[str]) -> tuple[str, ...] | No
         return None
     if all(name.isdecimal() for name in names):
         return tuple(sorted(names, key=int))
-    scale = next((scale for scale in _SCALES if spelt.keys() <= set(scale)), None)
+    spelt = {words(name)[0]: name for name in names if words(name)}  # `No_DR` goes by its first word
+    scale = next((scale for scale in _SCALES if spelt.keys() <= set(scale) and len(spelt) == len(names)), None)
     return tuple(spelt[key] for key in scale if key in spelt) if scale else None

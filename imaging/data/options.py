@@ -94,3 +94,9 @@ class DataOptions(Schema):
     readers: Readers | None = None
     not_outlined: Literal["unknown", "background"] = "unknown"
     run_lengths: Text = None
+
+    @property
+    def grouping(self) -> tuple[str, ...]:
+        """`group`, in which `patient` stands for the column that the option of that name gives."""
+        own = self.patient if self.patient and self.patient != "none" else "patient"
+        return tuple(own if name == "patient" else name for name in self.group)

@@ -2,16 +2,21 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+
+import numpy as np
 
 from imaging.core.errors import InputError, listing, suggestion
 from imaging.data.case import Case, View
 from imaging.data.draft import Found
 from imaging.data.folders import patients_in_paths
+from imaging.data.labels import Labels
+from imaging.data.options import DataOptions
 from imaging.data.problems import Kind, Log
 from imaging.data.screening import Answers
 from imaging.data.tables import find_column, need_column
-from imaging.data.words import PATIENT_COLUMNS, SIDE_COLUMNS, STUDY_COLUMNS, canonical, tidy
+from imaging.data.words import MISSING, PATIENT_COLUMNS, SIDE_COLUMNS, STUDY_COLUMNS, canonical, tidy
 
 ALONE = ("none",)
 _FOLDER = "folder"
@@ -20,45 +25,54 @@ _IN_HEADERS = {"patient": PATIENT_COLUMNS, "study": STUDY_COLUMNS, "laterality":
 Tags = Callable[[Case], Mapping[str, str]]
 
 
-def assign_groups(cases: Sequence[Case], names: Sequence[str], found: Found, tags: Tags, log: Log) -> list[Case]:
-    """Each case with its group: its values for `names`, joined by slashes. `tags` gives a case's DICOM header.
+def assign_groups(cases: Sequence[Case], options: DataOptions, found: Found, tags: Tags, log: Log) -> list[Case]:
+    """Each case with its group, which is its values joined by slashes, and with that group's patient and texts.
 
-    An image that lacks a value is a group by itself, and so is every image with the name `none`.
+    An image that lacks a value is a group by itself, and so is every image with the name `none`. `tags` gives a
+    case's DICOM header.
     """
+    names = options.grouping
     if not names:
         return list(cases)
-    if tuple(names) == ALONE or (len(cases) == 1 and not found.joined):
+    if names == ALONE or (len(cases) == 1 and not found.joined):
         return [replace(case, group=case.id) for case in cases]
     values = list(zip(*(_values(cases, name, found, tags) for name in names), strict=True))
     keys = ["/".join(_escaped(one) for one in own) if len(own) > 1 else own[0] for own in values]
     if alone := [case.id for case, own in zip(cases, values, strict=True) if not all(own)]:
         phrase = f"{len(alone)} images have no value for --group {','.join(names)} and stand alone"
         log.warn(Kind.SETUP, f"{phrase} ({listing(alone, 2)}).")
-    return [
-        replace(case, group=key if all(own) else case.id) for case, own, key in zip(cases, values, keys, strict=True)
-    ]
+    keyed = (replace(c, group=key if all(own) else c.id) for c, own, key in zip(cases, values, keys, strict=True))
+    text, groups = options.text and find_column(found.origins, options.text), by_group(keyed)
+    _check_anonymous(groups, found, log)
+    return sorted((case for images in groups.values() for case in _united(images, text)), key=lambda case: case.id)
+
+
+def share_labels(cases: Sequence[Case], labels: Labels) -> list[Case]:
+    """An image whose label is blank or ignored takes that of its group."""
+
+    def unknown(case: Case) -> bool:
+        with suppress(InputError):  # a wrong label is reported later
+            return bool(np.isnan(labels.encode(case)).all())
+        return False
+
+    known = {case.study: case.targets for case in cases if not unknown(case)}
+    return [replace(case, targets=known.get(case.study, case.targets)) if unknown(case) else case for case in cases]
 
 
 def keep_agreed(cases: Sequence[Case], answers: Answers, log: Log) -> list[Case]:
-    """Without the groups whose images have different labels. One that holds several patients stops the run."""
-    kept = []
+    """Without the groups whose images have different labels."""
+    disputed = set()
     for name, images in by_group(cases).items():
-        patients = sorted({case.patient for case in images if case.patient})
-        if len(patients) > 1:
-            log.stop(
-                Kind.SETUP,
-                f"--group: '{name}' holds images of several patients ({listing(patients, 3)}). "
-                "Add the patient's column to --group.",
-            )
-            return list(cases)
         if len({answers[case.id].tobytes() for case in images}) > 1:
             labels = listing(sorted({"|".join(case.targets.values()) for case in images}), 3)
-            cause = f"the images of '{name}' have different labels ({labels}). Add a column that parts them to --group."
+            cause = (
+                f"the images of '{name}' have different labels ({labels}). Add a column that parts them to --group "
+                "or, if one of these says nothing, pass --set 'labels={THAT: ignore}'."
+            )
+            disputed.add(name)
             for case in images:
                 log.fail(Kind.CONFLICT, case.id, cause)
-        else:
-            kept += [replace(case, patient=patients[0] if patients else None) for case in images]
-    return sorted(kept, key=lambda case: case.id)
+    return [case for case in cases if case.study not in disputed]
 
 
 def by_group(cases: Iterable[Case]) -> dict[str, list[Case]]:
@@ -80,11 +94,35 @@ def describe_groups(cases: Sequence[Case], names: Sequence[str]) -> str:
     return f"{len(sizes):,} by {', '.join(names)}, with {each} images each"
 
 
+def _united(images: Sequence[Case], text: str | None) -> list[Case]:
+    patients = sorted({canonical(case.patient): case.patient for case in images if case.patient}.values())
+    if len(patients) > 1:
+        raise InputError(
+            f"--group: '{images[0].group}' holds images of several patients ({listing(patients, 3)}). "
+            "Add the patient's column to --group."
+        )
+    notes = sorted({case.columns.get(text, "") for case in images}) if text else []
+    shared = {text: " ".join(note for note in notes if canonical(note) not in MISSING)} if text else {}
+    return [replace(case, patient=next(iter(patients), None), columns={**case.columns, **shared}) for case in images]
+
+
+def _check_anonymous(groups: Mapping[str, Sequence[Case]], found: Found, log: Log) -> None:
+    """Where all headers name one patient, only their studies tell people apart."""
+    studies = {draft.id: draft.study for draft in found.drafts}
+    mixed = [name for name, images in groups.items() if len({studies[case.id] for case in images} - {""}) > 1]
+    if mixed and len({draft.patient for draft in found.drafts} - {""}) == 1:
+        log.warn(
+            Kind.SETUP,
+            f"All files have one PatientID, and the group '{mixed[0]}' holds several DICOM studies. "
+            "If those are of different people, add 'study' to --group.",
+        )
+
+
 def _merged(name: str, images: Sequence[Case]) -> Case:
     cells: dict[str, Counter[str]] = defaultdict(Counter)
     for case in images:
         for column, cell in case.columns.items():
-            cells[column][cell] += bool(cell)
+            cells[column][cell] += canonical(cell) not in MISSING
     columns = {column: max(sorted(counts), key=counts.__getitem__) for column, counts in cells.items()}
     views = tuple(View(view.channels, view.name or case.id) for case in images for view in case.views)
     return replace(images[0], id=name, views=views, columns=columns)

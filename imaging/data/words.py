@@ -30,6 +30,9 @@ TOTALS = frozenset({"total", "totals", "grandtotal", "sum", "mean", "average", "
 YES = frozenset({"1", "yes", "y", "true", "positive", "pos", "present"})
 NO = frozenset({"0", "no", "n", "false", "negative", "neg", "absent"})
 NO_FINDING = frozenset({"no finding", "no findings", "no_finding"})
+MISSING = frozenset(
+    {"", "?", "_", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "missing", "-", "--", ".", "inf", "-inf"}
+)
 UNLABELLED = frozenset({"unknown", "unlabeled", "unlabelled"})
 HEALTHY = NO | NO_FINDING | {"normal", "healthy", "benign", "control", "none"}
 

@@ -19,7 +19,7 @@ from imaging.evaluation.familiarity import Familiarity
 from imaging.inference.joint import Fusion
 from imaging.planning.plan import Plan
 
-FORMAT = 1
+FORMAT = 2
 RECORD, WEIGHTS, CARD = "model.json", "model.safetensors", "README.md"
 
 
@@ -45,6 +45,11 @@ class Record(Schema):
     def columns(self) -> tuple[str, ...]:
         """The clinical columns that prediction needs."""
         return tuple(dict.fromkeys(name for fusion in self.fusions for name in fusion.clinical.encoding.columns))
+
+    @property
+    def text(self) -> str | None:
+        """The one of those that is free text."""
+        return next((text.column for fusion in self.fusions if (text := fusion.clinical.encoding.text)), None)
 
     @property
     def kept(self) -> tuple[str, ...]:

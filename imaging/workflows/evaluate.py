@@ -1,15 +1,18 @@
 """`imaging evaluate`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from imaging.core.errors import Failure, InputError, listing
 from imaging.core.files import write_text
+from imaging.core.terms import Task
 from imaging.data import gather
 from imaging.data.discovery import Data
 from imaging.data.factors import find_factors
 from imaging.data.overlap import Keys
+from imaging.evaluation.calibration import Calibration
+from imaging.inference.folder import Record
 from imaging.inference.loading import load
 from imaging.inference.model import Model
 from imaging.inference.opening import table_model
@@ -54,9 +57,11 @@ def evaluate(
         return evaluate_table(of_table, data, out, settings, against)
     given = [model] if against is None else [model, against]
     models = [one if isinstance(one, Model) else load(one, device=settings.device) for one in given]
-    check_comparable(models[0], models[-1])
-    record = models[0].record
-    settings = settings.model_copy(update={"group": settings.group or record.group or models[-1].record.group})
+    record, rival = models[0].record, models[-1].record
+    reordered = record.plan.task == rival.plan.task == Task.CLASSIFY and record.labels.exclusive
+    check_comparable(models[0], models[-1], any_order=reordered)
+    needed = {"group": settings.group or record.group or rival.group, "text": record.text or rival.text}
+    settings = settings.model_copy(update=needed)
     cohort = gather(
         data,
         settings,
@@ -78,7 +83,8 @@ def evaluate(
     failed = {failure.case: failure for observer in reversed(observers) for failure in observer.failures}
     for observer in observers:
         observer.keep_to(failed)
-    results = [results_of(seen, one.record, settings.specificity) for one, seen in zip(models, observers, strict=True)]
+    records = [record, _in_order_of(record, rival, observers[-1]) if reordered else rival]
+    results = [results_of(seen, own, settings.specificity) for seen, own in zip(observers, records, strict=False)]
     other = results[1] if against is not None else None
     facts = {"overlap": new.overlap}
     assessment = assess_studies("test", observers[0], results[0], record, factors, facts, against=other)
@@ -91,8 +97,19 @@ def evaluate(
     return Evaluation(out, metrics, failures)
 
 
-def check_comparable(first: Model | TableModel, second: Model | TableModel) -> None:
-    ours, theirs = ((one.plan.task, one.labels.names, one.labels.exclusive) for one in (first, second))
+def _in_order_of(record: Record, rival: Record, observer: Observer) -> Record:
+    """Puts the rival's scores and calibration in the order of our classes, which differs if only one has grades."""
+    order, fitted = [rival.labels.names.index(name) for name in record.labels.names], rival.calibrated
+    observer.observations = [replace(one, scores=[one.scores[at] for at in order]) for one in observer.observations]
+    moved = {key: [values[at] for at in order] for key, values in fitted.model_dump().items() if values}
+    return rival.model_copy(update={"calibration": Calibration(**moved)})
+
+
+def check_comparable(first: Model | TableModel, second: Model | TableModel, any_order: bool = False) -> None:
+    ours, theirs = (
+        (one.plan.task, sorted(one.labels.names) if any_order else one.labels.names, one.labels.exclusive)
+        for one in (first, second)
+    )
     if ours != theirs:
         raise InputError(
             f"--against: one model is to {ours[0]} {listing(ours[1])} "

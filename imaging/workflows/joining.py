@@ -1,14 +1,17 @@
 """Joins trained networks with a model of the clinical data, by what each is worth on held-out training patients."""
 
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
 from torch import nn
 
+from imaging.clinical.baselines import entrants, title
 from imaging.clinical.beside_images import ClinicalRows, choosing_cases
 from imaging.clinical.contest import CHOSEN, Contest, hold_contest
-from imaging.core.progress import say
+from imaging.core.errors import listing
+from imaging.core.progress import say, warn
 from imaging.core.terms import Split
 from imaging.data import Case, Cohort, Labels
 from imaging.evaluation.calibration import Calibration, Calibrator
@@ -23,7 +26,7 @@ from imaging.planning.hardware import Hardware
 from imaging.workflows.observation import Observation, Observer
 from imaging.workflows.settings import Settings
 
-_CONTEST_SHARE = 0.2  # of --time, at most
+_CONTEST_SHARE, _WANTED = 0.2, 8  # of --time at most; or up to twice that, to give each fold these seconds
 _START = (1 / 3, 1 / 3, 2 / 3)  # the network's two heads say much the same, and so share their weight
 
 
@@ -42,9 +45,14 @@ class Joining:
 
     def __init__(self, cohorts: Sequence[Cohort], settings: Settings, time: float | None) -> None:
         say("Fitting models of the clinical data alone.")
-        seconds = time and _CONTEST_SHARE * time / len(cohorts)
+        seconds = time and min(max(_CONTEST_SHARE * time, _WANTED * len(cohorts)), 2 * _CONTEST_SHARE * time)
+        seconds = seconds and seconds / len(cohorts)
         self.sides = [_fit_side(cohort, settings, seconds) for cohort in cohorts]
-        self.joined = 0
+        self.joined, goal = 0, self.sides[0].table.goal
+        lacking = (name for name in entrants(goal) if any(name not in side.contest.panel.heads for side in self.sides))
+        self.skipped = [title(name, goal) for name in lacking]
+        if self.skipped:
+            warn(f"--time left no room for these baselines: {listing(self.skipped)}.")
 
     def join(self, networks: Sequence[nn.Module], record: Record, hardware: Hardware) -> list[nn.Module]:
         """For the networks of the next training."""
@@ -86,7 +94,8 @@ def _fit_side(cohort: Cohort, settings: Settings, seconds: float | None) -> _Sid
 
 
 def _weighed(network: nn.Module, side: _Side, record: Record, hardware: Hardware) -> JointModel:
-    labels, table, winner = record.labels, side.table, side.contest.winner
+    labels, table = record.labels, side.table
+    winner = deepcopy(side.contest.winner)  # it moves to the device, and shares layers with baselines that stay
     prior = _prior(table.truth, labels)
     neutral = Calibration.neutral(len(labels.names), labels.exclusive)
     fusion = Fusion(clinical=winner.spec, calibrations=(neutral, neutral), weights=_START, prior=prior.tolist())

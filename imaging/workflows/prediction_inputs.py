@@ -6,6 +6,7 @@ from imaging.core.errors import InputError, listing
 from imaging.core.progress import warn
 from imaging.core.terms import Task
 from imaging.data import Case, Data, Inputs, find_inputs
+from imaging.data.words import MISSING, canonical
 from imaging.inference.joint import cells_of
 from imaging.inference.model import Model
 from imaging.workflows.settings import Settings
@@ -15,7 +16,8 @@ def inputs_for(model: Model, input: Data, settings: Settings) -> Inputs:
     record = model.record
     if settings.group and model.plan.task == Task.SEGMENT:
         raise InputError("--group: this model outlines each image by itself. Leave the option out.")
-    options = settings.model_copy(update={"group": settings.group or record.group, "features": record.columns})
+    needed = {"group": settings.group or record.group, "features": record.columns, "text": record.text}
+    options = settings.model_copy(update=needed)
     inputs = find_inputs(input, options, unit=record.unit, channel_names=record.channel_names, cache=settings.cache)
     columns = {column for case in inputs.cases for column in case.columns}
     if record.columns and not columns:
@@ -35,14 +37,18 @@ def clinical_gaps(model: Model, cases: Sequence[Case]) -> dict[str, dict[str, st
         return {}
     rows = [cells_of(case.columns, model.record.columns) for case in cases]
     unseen = model.record.fusions[0].clinical.encoding.unseen(rows)
-    if bare := [case.id for case, row in zip(cases, rows, strict=True) if not any(row.values())]:
+    if bare := [case.id for case, row in zip(cases, rows, strict=True) if len(_blanks(row)) == len(row)]:
         warn(f"{len(bare)} of {len(cases)} cases have no clinical data at all ({listing(bare, 2)}).")
     if strange := [column for column, cells in unseen.items() if cells.any()]:
         warn(f"Values that the model does not know count as missing. They are in {listing(map(repr, strange))}.")
     return {
         case.id: {
-            "blank_values": "|".join(column for column, cell in row.items() if not cell),
+            "blank_values": "|".join(_blanks(row)),
             "unseen_values": "|".join(column for column in strange if unseen[column][place]),
         }
         for place, (case, row) in enumerate(zip(cases, rows, strict=True))
     }
+
+
+def _blanks(row: dict[str, str]) -> list[str]:
+    return [column for column, cell in row.items() if canonical(cell) in MISSING]

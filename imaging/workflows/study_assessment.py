@@ -35,6 +35,7 @@ def assess_studies(
     facts: dict[str, Any],
     *,
     baselines: Mapping[str, Answer] | None = None,
+    skipped: Sequence[str] = (),
     **more: Any,
 ) -> Assessment:
     """As `assess`, which is all that it does for single images."""
@@ -45,7 +46,7 @@ def assess_studies(
         cuts = results.cuts if isinstance(results, Classified) else np.ones_like(parts[0])
         rivals = {title: Answer(_values(part, record), cuts) for title, part in zip(PARTS, parts, strict=True)}
         more |= {"rivals": rivals | dict(baselines or {}), "explained": _explained(observer, results, record)}
-        facts |= {"fusion": _fusion(record), "importance": _importance(observer, results, record)}
+        facts |= {"fusion": _fusion(record, skipped), "importance": _importance(observer, results, record)}
         facts |= {"called_out": list(observer.cohort.called_out)}
     assessment = assess(name, observer, results, record, factors, facts, **more)
     pairs = zip(assessment.rows, observer.observations, strict=True)
@@ -59,15 +60,17 @@ def _values(scores: Floats, record: Record) -> Floats:
     return labels.numbers(scores) if labels.numeric else as_probabilities(scores, labels.exclusive)
 
 
-def _fusion(record: Record) -> dict[str, Any]:
+def _fusion(record: Record, skipped: Sequence[str]) -> dict[str, Any]:
     weights = dict(zip(PARTS, np.mean([one.weights for one in record.fusions], axis=0).tolist(), strict=True))
     models = list(dict.fromkeys(one.clinical.name for one in record.fusions))
     sentence = (
         f"The model adds up {', '.join(f'{part.lower()} ({weight:.2f})' for part, weight in weights.items())}. "
-        "These weights were fitted on training patients whom the network had not seen. "
+        "These weights were fitted on training patients whom the network had not seen, so 'Image only' learnt from "
+        "fewer patients than a run without clinical data would. "
         f"The model of the clinical data was chosen by inner folds of the training patients: {'; '.join(models)}."
     )
-    return {"sentence": sentence, "weights": weights, "clinical_models": models}
+    sentence += f" --time left no room for: {', '.join(skipped)}." * bool(skipped)
+    return {"sentence": sentence, "skipped": list(skipped), "weights": weights, "clinical_models": models}
 
 
 def _importance(observer: Observer, results: Classified | Regressed, record: Record) -> list[dict[str, Any]]:

@@ -117,7 +117,8 @@ class Validation:
 
     def _assess(self, name: str, observer: Observer, *rest: Any, **more: Any) -> Assessment:
         baselines = self.joining.baselines(observer.observations) if self.joining else None
-        return assess_studies(name, observer, *rest, baselines=baselines, **more)
+        skipped = self.joining.skipped if self.joining else ()
+        return assess_studies(name, observer, *rest, baselines=baselines, skipped=skipped, **more)
 
     def _new(self, cases: Sequence[Case], inherited: Keys) -> tuple[Sequence[Case], dict[str, Any]]:
         """The split keeps a run's own cases apart, so only those of an earlier model are looked for."""

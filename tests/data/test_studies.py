@@ -61,6 +61,21 @@ def test_a_study_whose_images_disagree_is_left_out_whole(table):
 def test_a_group_of_several_patients_is_refused(table):
     with pytest.raises(InputError, match="several patients"):
         cohort_of(table, target="spot", group="spot")
+    with pytest.raises(InputError, match="several patients"):
+        inputs_of(table, group="spot")
+
+
+@pytest.mark.parametrize("mark", ["", "_", "?"])
+def test_images_without_a_label_take_their_studys(table, mark):
+    wanted = table.spot.tolist()
+    table.loc[table.study.duplicated(), "spot"] = mark
+    cohort = cohort_of(table, target="spot", group="study")
+    assert [cohort.labels.names[cohort.labels.encode(case).argmax()] for case in cohort.cases] == wanted
+
+
+def test_the_patient_in_a_group_is_the_one_that_the_option_names(table):
+    table = table.rename(columns={"study": "woman"}).drop(columns="patient_id")
+    assert cohort_of(table, target="spot", patient="woman", group="patient").group == ("woman",)
 
 
 def test_a_breast_is_a_patient_and_a_side_however_they_are_spelt(table):
@@ -71,8 +86,9 @@ def test_a_breast_is_a_patient_and_a_side_however_they_are_spelt(table):
 
 
 def test_a_cell_that_only_one_image_has_serves_its_study(table):
-    table = table.head(3).assign(study="s", age=["", "61", ""])
-    assert [study.columns["age"] for study in inputs_of(table, group="study")] == ["61"]
+    table = table.head(3).assign(study="s", patient_id="p", age=["NA", "61", "NA"], note=["A mass.", "?", "Calcified."])
+    (study,) = inputs_of(table, group="study", text="note")
+    assert (study.columns["age"], study.columns["note"]) == ("61", "A mass. Calcified.")
 
 
 def test_groups_come_from_dicom_headers_or_folders_without_a_table(tmp_path):
@@ -109,6 +125,7 @@ def test_words_are_no_numbers_and_measurements_no_classes(table):
     ("cells", "grades", "order"),
     [
         (["Severe", "none", "mild"], None, ("none", "mild", "Severe")),
+        (["Proliferate_DR", "No_DR", "Mild"], None, ("No_DR", "Mild", "Proliferate_DR")),
         (["10", "2", "3"], None, ("2", "3", "10")),
         (["IV", "I", "III"], None, ("I", "III", "IV")),
         (["dense", "fatty", "mixed"], "fatty,mixed,dense", ("fatty", "mixed", "dense")),
