@@ -49,6 +49,8 @@ def discover(
         found = _from_tables(_with_rows([from_frame(data)], "The DataFrame"), Path.cwd(), options, request, log)
     else:
         found = _from_path(Path(os.path.abspath(Path(data).expanduser())), options, request, log)  # noqa: PTH100
+    if labelled and options.unlabelled:
+        _pass_over(found, options.unlabelled)
     if labelled or options.where:
         with log.step():
             apply_given_split(found, options)
@@ -58,6 +60,13 @@ def discover(
     found.channel_names = found.channel_names or found.descriptor.channels
     found.drafts.sort(key=lambda draft: draft.id)
     return found
+
+
+def _pass_over(found: Found, folder: Path) -> None:
+    """A folder of unlabelled images may lie inside DATA. Those with a mask or a row are cases all the same."""
+    if found.root.resolve() in folder.resolve().parents:
+        start = f"{folder.resolve().relative_to(found.root.resolve()).as_posix()}/"
+        found.drafts = [d for d in found.drafts if d.masks or d.row or not d.id.startswith(start)] or found.drafts
 
 
 def _from_path(path: Path, options: DataOptions, request: Request, log: Log) -> Found:

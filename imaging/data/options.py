@@ -71,6 +71,7 @@ class DataOptions(Schema):
 
     task: Task | None = None
     table: Path | None = None
+    unlabelled: Path | None = None
     images: Text = None
     masks: Text = None
     where: Annotated[tuple[str, ...], BeforeValidator(_conditions)] = ()

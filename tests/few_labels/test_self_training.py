@@ -12,6 +12,8 @@ import imaging
 from imaging import InputError
 from imaging.data import IGNORE
 from imaging.data.folds import make_folds
+from imaging.data.phantoms import make_phantom, write_series
+from imaging.data.unlabelled import gather_unlabelled
 from imaging.workflows.prepare import study
 from imaging.workflows.self_training import find_pools
 from imaging.workflows.settings import settle
@@ -88,6 +90,38 @@ def test_validation_patients_and_copies_of_their_images_are_kept_out(pictures, p
     pd.DataFrame({"image": list(owners), "patient": list(owners.values())}).to_csv(folder / "who.csv", index=False)
     (pool,) = pools_of(pictures, folder)[1]
     assert {case.id for case in pool.cases} == {file.name for file in plain.iterdir()}
+
+
+def test_the_labelled_data_may_hold_the_unlabelled_folder_and_its_patients(pictures, plain, tmp_path):
+    held = pools_of(pictures, plain)[0].part("validation")[0]
+    data = shutil.copytree(pictures, tmp_path / "data")
+    shutil.copytree(plain, data / "more")
+    pd.DataFrame({"image": ["more/600.png"], "patient_id": [held.patient]}).to_csv(data / "who.csv", index=False)
+    settings = settle({"target": "disc", "table": data / "labels.csv", "unlabelled": data / "more"})
+    cohort, _ = study(data, settings)
+    (pool,) = find_pools(cohort, [], settings.model_copy(update={"table": data / "who.csv"}))[1]
+    assert {case.id for case in pool.cases} == {file.name for file in plain.iterdir()} - {"600.png"}
+    (data / "who.csv").unlink()
+    assert len(study(data, settle({"task": "segment", "unlabelled": data / "more"}))[0].cases) == 48
+
+
+def test_dicom_ids_keep_patients_out_where_a_table_has_renamed_them(tmp_path):
+    for number in range(10):
+        for folder, seed in (("data", number), ("plain", 100 + number)):
+            write_series(tmp_path / folder / f"scan{seed}", make_phantom(seed, False, (16, 16, 4))[0], f"id{number}x")
+    rows = [{"scan": f"scan{number}", "subject": f"S{number}", "disc": number % 2} for number in range(10)]
+    pd.DataFrame(rows).to_csv(tmp_path / "data" / "labels.csv", index=False)
+    cohort, (pool,), _ = pools_of(tmp_path / "data", tmp_path / "plain")
+    assert {case.patient for case in pool.cases} == {f"id{case.patient[1:]}x" for case in cohort.part("train")}
+
+
+def test_many_class_folders_are_not_taken_for_patients(tmp_path):
+    for number in range(50):
+        save_picture(tmp_path / ["a", "b", "c", "d", "e"][number % 5] / f"{number}.png", draw_picture(number)[0])
+    settings = settle({"unlabelled": tmp_path})
+    cohort, _ = study(tmp_path, settings)
+    assert len(find_pools(cohort, [], settings)[1][0].cases) == len(cohort.part("train"))
+    assert {case.patient for case in gather_unlabelled(tmp_path, settings, seed=0, cache=None).cases} == {None}
 
 
 def test_each_fold_learns_without_its_own_validation_patients(pictures):
