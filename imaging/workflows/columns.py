@@ -3,11 +3,9 @@
 from dataclasses import replace
 
 from imaging.clinical.beside_images import ClinicalRows
-from imaging.clinical.screening import choose_columns
+from imaging.clinical.screening import choose_columns, reserved_columns
 from imaging.core.errors import InputError
 from imaging.data import Cohort, DataOptions
-from imaging.data.tables import find_column
-from imaging.data.words import PATIENT_COLUMNS, SPLIT_COLUMNS
 
 
 def with_columns(cohort: Cohort, options: DataOptions) -> Cohort:
@@ -16,9 +14,7 @@ def with_columns(cohort: Cohort, options: DataOptions) -> Cohort:
         return cohort
     table, labels = ClinicalRows.of(cohort), cohort.labels
     columns = list(dict.fromkeys(column for row in table.rows for column in row))
-    patient = find_column(columns, *filter(None, [options.patient]), *PATIENT_COLUMNS)
-    named = (*labels.targets, *options.group, patient, options.split, options.site, options.key, SPLIT_COLUMNS[0])
-    reserved = {column for name in named if name and (column := find_column(columns, name))}
+    reserved = reserved_columns(columns, options, labels.targets)
     if not set(columns) - reserved:
         raise InputError(f"{cohort.root}: no table gives clinical columns for these images. Name one with --table.")
     chosen = choose_columns(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from imaging.clinical.attribution import mean_importance
 from imaging.evaluation.calibration import as_probabilities
 from imaging.evaluation.classification import Classified
 from imaging.evaluation.comparison import Answer, merit
@@ -75,7 +76,7 @@ def _fusion(record: Record, skipped: Sequence[str]) -> dict[str, Any]:
 
 def _importance(observer: Observer, results: Classified | Regressed, record: Record) -> list[dict[str, Any]]:
     """Each member is judged on the cases that it has scored, and the members are averaged."""
-    found: dict[str, list[tuple[float, float]]] = {}
+    found = []
     for model in dict.fromkeys(one.model for one in observer.observations):
         keep = np.array([one.model is model for one in observer.observations])
         keep &= (keep.cumsum() - 1) % -(-keep.sum() // _MOST_SHUFFLED) == 0
@@ -86,11 +87,8 @@ def _importance(observer: Observer, results: Classified | Regressed, record: Rec
             return merit(own, _values(scores, record))
 
         for member, seen in zip(joint_models(model.network), evidence, strict=True):
-            for entry in importance(member, record.labels, seen, [one.case.columns for one in cases], measure):
-                found.setdefault(entry["column"], []).append((entry["loss"], entry["spread"]))
-    means = {column: np.mean(pairs, axis=0).tolist() for column, pairs in found.items()}
-    ranked = sorted(means.items(), key=lambda item: -item[1][0])
-    return [{"column": column, "loss": loss, "spread": spread} for column, (loss, spread) in ranked]
+            found.append(importance(member, record.labels, seen, [one.case.columns for one in cases], measure))
+    return mean_importance(found)
 
 
 def _explained(observer: Observer, results: Classified | Regressed, record: Record) -> Sequence[Explained]:
