@@ -60,6 +60,8 @@ def read_nnunet(files: list[Path]) -> tuple[Record, dict[str, Tensor]]:
     members = []
     for file in files:
         record, weights = convert(read_checkpoint(file), file)
+        if not all(tensor.isfinite().all() for tensor in weights.values()):
+            raise InputError(f"{file}: this training diverged, and its weights are not finite. Leave this fold out.")
         members.append(weights)
     if len(members) > 1:
         weights = {f"members.{n}.{key}": tensor for n, member in enumerate(members) for key, tensor in member.items()}

@@ -8,7 +8,6 @@ from os.path import commonprefix
 from torch import Tensor, nn
 
 from imaging.core.errors import InputError, listing
-from imaging.networks.files import read_weights as read_weights
 from imaging.networks.keys import aligned
 from imaging.networks.refitting import Inputs, refit_inputs, refit_kernel, refit_positions
 from imaging.networks.unet import UNet

@@ -1,5 +1,6 @@
 """What a plan takes over from the plan of the model that training starts from."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,20 @@ def inherited_network(earlier: Plan, task: Task, dims: int) -> dict[str, Any]:
     return {
         key: value for key, value in earlier.network.model_dump(include=kept).items() if value not in ((), {}, "none")
     }
+
+
+def turned_settings(settings: Mapping[str, Any], axes: Sequence[str]) -> dict[str, Any]:
+    """Nested settings that were given for the image's own axes, for the `axes` that the weights ask for."""
+    letters = [axis[-1] for axis in axes]
+    turned = dict(settings)
+    for key, value in settings.items():
+        if isinstance(value, Mapping) and key != "arguments":
+            turned[key] = turned_settings(value, axes)
+        elif key in ("spacing", "size", "limit", "zoom") and len(value or ()) == len(axes):
+            turned[key] = [value["xyz".index(letter)] for letter in letters]
+        elif key == "flips":
+            turned[key] = sorted("xyz"[letters.index(letter)] for letter in value if letter in letters)
+    return turned
 
 
 def is_kin(earlier: Plan, modality: Modality) -> bool:

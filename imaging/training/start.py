@@ -1,7 +1,6 @@
 """The weights that training starts from, and the plan that goes with them."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,25 +11,21 @@ from imaging.core.progress import say
 from imaging.core.terms import Split, Task
 from imaging.data import Cohort, Labels, load_image
 from imaging.data.words import canonical
-from imaging.inference.folder import find_model, read_record
 from imaging.networks.build import build_network, count_bands
 from imaging.networks.refitting import Inputs
 from imaging.networks.transfer import transfer
 from imaging.planning.fingerprint import Fingerprint
 from imaging.planning.framing import axes_from_ras
 from imaging.planning.hardware import Hardware
-from imaging.planning.inheritance import inherited_network
+from imaging.planning.inheritance import inherited_network, turned_settings
 from imaging.planning.plan import (
     CUSTOM_BACKBONE,
     MONAI_BACKBONES,
     NO_WEIGHTS,
-    OWN_BACKBONES,
     PRETRAINED,
     STAGED_BACKBONES,
     Choices,
-    Network,
     Plan,
-    Preprocessing,
     is_named,
 )
 from imaging.planning.planner import make_plan
@@ -41,29 +36,30 @@ Settings = dict[str, Any]
 
 def plan_training(cohort: Cohort, fingerprint: Fingerprint, hardware: Hardware, given: Choices) -> Plan:
     """The plan, with whatever follows from `--weights`. What the user set wins."""
-    weights, network = given.network.weights, given.network.model_dump(exclude_unset=True)
-    custom = given.network.backbone == CUSTOM_BACKBONE
-    if weights in (NO_WEIGHTS, PRETRAINED) or custom:
+    weights, earlier, channels = given.network.weights, None, []
+    if weights in (NO_WEIGHTS, PRETRAINED) or given.network.backbone == CUSTOM_BACKBONE:
         return make_plan(cohort, fingerprint, hardware, given)
-    earlier, channels = None, []
-    preprocessing: Settings = {}
+    chosen = given.model_dump(include=set(Choices.model_fields), exclude_unset=True)
+    network, preprocessing = chosen["network"], chosen.get("preprocessing", {})
+    implied: dict[str, Settings] = {"network": {}, "preprocessing": {}}
     if name := timm_name(weights):
-        implied, network = {}, network | {"backbone": name, "weights": PRETRAINED}
+        network |= {"backbone": name, "weights": PRETRAINED}
     else:
         source = read_source(weights)
-        implied = _implied_network(source, network.get("backbone"), cohort, fingerprint.dims)
-        preprocessing = _implied_frame(source, implied, cohort, fingerprint.dims)
+        implied["network"] = _implied_network(source, network.get("backbone"), cohort, fingerprint.dims)
+        if preprocessing.get("orientation") != "stored":
+            implied["preprocessing"] = _implied_frame(source, implied["network"], cohort, fingerprint.dims)
         if source.record:
             earlier = source.record.plan
             channels = _shared_channels(source, cohort.channel_names, len(fingerprint.histogram))
-    if "arguments" in implied:
-        network["arguments"] = implied["arguments"] | network.get("arguments", {})
-    set_by_user = given.preprocessing.model_dump(exclude_unset=True)
-    preprocessing = {} if "orientation" in set_by_user else preprocessing
-    parts = {"network": Network(**implied | network), "preprocessing": Preprocessing(**preprocessing | set_by_user)}
-    plan = make_plan(cohort, fingerprint, hardware, given.model_copy(update=parts), earlier, channels)
-    for part, settings in parts.items():
-        for key in settings.model_fields_set - getattr(given, part).model_fields_set:
+    if "arguments" in implied["network"]:
+        network["arguments"] = implied["network"]["arguments"] | network.get("arguments", {})
+    if "axes" in implied["preprocessing"] and "axes" not in preprocessing:
+        chosen = turned_settings(chosen, implied["preprocessing"]["axes"])
+    merged = chosen | {part: settings | chosen.get(part, {}) for part, settings in implied.items()}
+    plan = make_plan(cohort, fingerprint, hardware, Choices.parse(merged, weights), earlier, channels)
+    for part in implied:
+        for key in merged[part].keys() - getattr(given, part).model_fields_set:
             plan.reasons[f"{part}.{key}"] = "to fit the weights"
     return plan
 
@@ -170,32 +166,3 @@ def _shared_outputs(source: Source, plan: Plan, labels: Labels) -> dict[str, tup
     places = {canonical(name): place for place, name in enumerate(theirs)}
     ours = enumerate(background + labels.names)
     return {name: (place, places[canonical(name)]) for place, name in ours if canonical(name) in places}
-
-
-def implied_by_weights(given: Network, task: Task, dims: int) -> Network:
-    """The network settings that follow from `--weights`: a model's architecture, or a timm name's backbone."""
-    settings: dict[str, Any] = given.model_dump(exclude_unset=True)
-    source = Path(given.weights)
-    if given.weights in (NO_WEIGHTS, PRETRAINED) or source.is_file():
-        return given
-    if not source.is_dir():
-        from imaging.networks.zoo import is_known
-
-        if not is_known(given.weights):
-            raise InputError(
-                f"--weights: '{given.weights}' is not a file, a model folder or the name of a timm network. "
-                "Check the path, or use 'none' for random weights."
-            )
-        return Network.model_validate(settings | {"backbone": given.weights, "weights": PRETRAINED})
-    theirs = read_record(find_model(source)).plan
-    if theirs.dims != dims:
-        raise InputError(f"{source}: this model is {theirs.dims}D and the images are {dims}D. Choose other --weights.")
-    own = theirs.network.backbone in OWN_BACKBONES
-    kept = {"backbone", "pooling", "norm"} | ({"features", "blocks", "strides", "kernels"} if own else set())
-    if theirs.task == task == Task.SEGMENT:
-        kept |= {"features", "kernels"}
-    if theirs.network.backbone == CUSTOM_BACKBONE and settings.get("backbone") != CUSTOM_BACKBONE:
-        raise InputError(
-            f"{source}: this model has its trainer's own network. Pass it with imaging.train(network=...)."
-        )
-    return Network(**theirs.network.model_dump(include=kept) | settings)
