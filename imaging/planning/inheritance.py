@@ -57,6 +57,12 @@ def learned_zoom(earlier: Plan, rules: Preprocessing, dims: int) -> NDArray[Any]
     return zoom * (max(theirs.size) / max(rules.size) if theirs.size and rules.size else 1)
 
 
+def learned_size(earlier: Plan, dims: int) -> tuple[int, ...]:
+    """Instance normalisation takes its statistics from the patch, so a larger one would change every feature."""
+    bound = (earlier.task, earlier.dims, earlier.network.norm) == (Task.SEGMENT, dims, "instance")
+    return earlier.network.size if bound else ()
+
+
 def still_suits(theirs: Intensity, ours: Intensity, histogram: NDArray[Any]) -> bool:
     """Whether the earlier rule may stand in for the one that our data would get. It must clip little that matters."""
     if theirs.method in ("hounsfield", "window"):

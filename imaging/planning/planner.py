@@ -12,7 +12,7 @@ from imaging.planning.decisions import Decisions
 from imaging.planning.fingerprint import Fingerprint
 from imaging.planning.frozen import without_training
 from imaging.planning.hardware import Hardware
-from imaging.planning.inheritance import is_kin, learned_zoom
+from imaging.planning.inheritance import is_kin, learned_size, learned_zoom
 from imaging.planning.modalities import plan_preprocessing, resampled_shapes
 from imaging.planning.plan import (
     CUSTOM_BACKBONE,
@@ -54,7 +54,8 @@ def make_plan(
     outputs = len(labels.names) + (task == Task.SEGMENT and labels.exclusive)
     problem = _problem(data, rules, cohort, outputs)
     if earlier:
-        problem = replace(problem, learned_zoom=learned_zoom(earlier, rules, data.dims))
+        zoom, size = learned_zoom(earlier, rules, data.dims), learned_size(earlier, data.dims)
+        problem = replace(problem, learned_zoom=zoom, learned_size=size)
 
     decide = Decisions("schedule", given.schedule, reasons)
     steps = given.schedule.steps

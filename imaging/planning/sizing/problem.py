@@ -23,6 +23,7 @@ class Problem:
     outputs: int
     slicewise: bool = False  # a volume is seen one slice at a time
     learned_zoom: NDArray[Any] | None = None  # shows the images at the scale that the starting weights know
+    learned_size: tuple[int, ...] = ()  # their patch, where their normalisation depends on it
 
     @property
     def dims(self) -> int:

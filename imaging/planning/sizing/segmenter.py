@@ -41,6 +41,8 @@ def size_input(
     zoom = np.array(decide.each("zoom", zoom.round(3).tolist(), reason, problem.dims, "axis"))
 
     size, spacing = problem.shape * zoom, problem.spacing / zoom
+    if problem.learned_size:
+        size = np.minimum(size, problem.learned_size)
     if problem.slicewise:
         size[2], spacing[2] = 1, 0
     while np.prod(size) > voxels * (1.5 if problem.dims == 2 else 1):
