@@ -17,7 +17,7 @@ from imaging.networks.nnunet import from_nnunet
 from imaging.planning.nnunet import Unsupported, nnunet_channels, nnunet_labels, nnunet_plan
 
 _PLANS, _DATASET, _FINAL = "plans.json", "dataset.json", "checkpoint_final.pth"
-_COLOURS = (["r", "g", "b"], ["red", "green", "blue"])
+_COLOURS = (["r", "g", "b"], ["red", "green", "blue"], ["rgb_to_0_1"] * 3)
 
 
 def find_checkpoints(path: Path) -> list[Path]:

@@ -45,6 +45,11 @@ def count_bands(plan: Plan) -> int:
     return 1 if plan.network.wavelet == "none" else BANDS
 
 
+def encoder_plane(plan: Plan) -> tuple[int, ...]:
+    """The rows and columns of the encoder's input."""
+    return tuple(side if plan.network.wavelet == "none" else side // 2 for side in plan.shape[-2:])
+
+
 def memory_format(dims: int) -> torch.memory_format:
     """Channels last, in which convolutions and batch normalisation are fastest on CPUs and on tensor cores."""
     return torch.channels_last if dims == 2 else torch.channels_last_3d
@@ -72,8 +77,7 @@ def _body(plan: Plan, layers: Layers) -> nn.Module:
     if plan.task == Task.SEGMENT:
         encoder = zoo.pyramid_encoder(design.backbone, channels, len(design.features))
     else:
-        plane = tuple(side if design.wavelet == "none" else side // 2 for side in plan.shape[-2:])
-        encoder = zoo.pooled_encoder(design.backbone, channels, plane)
+        encoder = zoo.pooled_encoder(design.backbone, channels, encoder_plane(plan))
     return Stacked(encoder, design.backbone) if plan.dims == 3 else encoder
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -22,6 +23,16 @@ class Pointwise(nn.Module):
             convolve = functional.conv2d if features.ndim == 4 else functional.conv3d
             return convolve(features, self.weight, self.bias)
         return functional.linear(features.movedim(1, -1), self.weight.flatten(1), self.bias).movedim(-1, 1)
+
+
+class InPlane(nn.Conv3d):
+    """A kernel that is one slice deep. On a single slice, PyTorch's 2D convolution is several times faster on a CPU."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        if features.is_cuda or torch.jit.is_tracing() or features.shape[2] > 1:  # type: ignore[attr-defined]
+            return super().forward(features)
+        sides: Any = self.stride[1:], self.padding[1:]
+        return functional.conv2d(features[:, :, 0], self.weight[:, :, 0], self.bias, *sides).unsqueeze(2)
 
 
 @dataclass(frozen=True)
@@ -57,8 +68,9 @@ class Layers:
         """Convolution, normalisation and activation."""
         kind = "BatchNorm" if self.norm == "batch" else "InstanceNorm"
         padding = [side // 2 for side in kernel]
+        convolution = InPlane if self.dims == 3 and kernel[0] == 1 else getattr(nn, f"Conv{self.dims}d")
         return nn.Sequential(
-            getattr(nn, f"Conv{self.dims}d")(inputs, outputs, kernel, stride, padding, bias=False),
+            convolution(inputs, outputs, kernel, stride, padding, bias=False),
             getattr(nn, f"{kind}{self.dims}d")(outputs, affine=True),
             self.activation() if activate else nn.Identity(),
         )

@@ -21,6 +21,7 @@ _ALLOWED: list[Any] = [
     *(type(np.dtype(code)) for code in _NUMBERS),
     *((_SCALAR, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")),
 ]
+_OLD_DENSENET = re.compile(r"(denselayer\d+\.(?:norm|conv))\.([12])\.")  # as in torchvision's published files
 
 
 def read_checkpoint(file: Path) -> Any:
@@ -49,11 +50,12 @@ def weights_in(checkpoint: Any, file: Path) -> dict[str, Tensor]:
         level = [inner for part in level for inner in part.values()]
     if not any(sets):
         raise _refusal(file, "")
-    return max(sets, key=len)
+    return {_OLD_DENSENET.sub(r"\1\2.", key): tensor for key, tensor in max(sets, key=len).items()}
 
 
 def _refusal(file: Path, detail: str) -> InputError:
     return InputError(
         f"{file}: this is damaged, or holds more than plain weights{detail}. If you trust it, open it in Python with "
-        "torch.load(FILE, weights_only=False) and save the weights alone with torch.save(network.state_dict(), NEW)."
+        "torch.load(FILE, weights_only=False) and save the weights alone: torch.save(loaded['state_dict'], NEW) for a "
+        "checkpoint, or torch.save(loaded.state_dict(), NEW) for a whole network."
     )

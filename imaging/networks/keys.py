@@ -33,6 +33,10 @@ def how_many(state: Mapping[str, Tensor], pattern: str, first: int = 0) -> int:
     return len(list(takewhile(lambda at: any(key.startswith(pattern.format(at)) for key in state), count(first))))
 
 
+def is_volumetric(state: Mapping[str, Tensor]) -> bool:
+    return any(tensor.ndim == 5 for tensor in state.values())
+
+
 def _parts(key: str) -> tuple[str, ...]:
     """timm writes `stages_0` for `stages.0` in feature pyramids, and our own wrappers hold an `inner`."""
     return tuple(part for part in key.replace("_", ".").split(".") if part != "inner")

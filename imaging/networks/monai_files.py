@@ -25,13 +25,14 @@ def recognise_monai(state: State) -> tuple[str, Arguments] | None:
 
 
 def _resnet(state: State) -> Arguments:
-    """Without a classifier it is taken for MedicalNet's, whose first layer is strided."""
+    """Only MONAI's own leaves its first layer unstrided. It has a classifier and, in 2D, biases in its shortcuts."""
+    monais = "fc.weight" in state and (state["conv1.weight"].ndim == 5 or "layer2.0.downsample.0.bias" in state)
     return {
         "block": "bottleneck" if "layer1.0.conv3.weight" in state else "basic",
         "layers": [how_many(state, f"layer{level}.{{}}.") for level in range(1, 5)],
         "block_inplanes": [len(state[f"layer{level}.0.conv1.weight"]) for level in range(1, 5)],
         "conv1_t_size": _kernel(state["conv1.weight"]),
-        "conv1_t_stride": 1 if "fc.weight" in state else 2,
+        "conv1_t_stride": 1 if monais else 2,
         "shortcut_type": "B" if "layer2.0.downsample.0.weight" in state else "A",
         "bias_downsample": "layer2.0.downsample.0.bias" in state,
         "norm": _norm(state, "bn1"),

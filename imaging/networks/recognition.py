@@ -12,19 +12,21 @@ import torchvision
 from torch import Tensor, nn
 
 from imaging.networks import zoo
-from imaging.networks.keys import under
+from imaging.networks.keys import is_volumetric, under
 from imaging.networks.monai_files import recognise_monai
 
 # A tensor that marks a family, and the networks to try. Where several have the same shapes, the first is taken.
 _FAMILIES = {
     "layer1.0.conv1.weight": (
         "resnet[135][048] resnet1[05][12] resnext50_32x4d resnext101_* wide_resnet* resnet26 resnet*[0-9][dt] "
-        "seresnet[0-9]*[0-9] seresnext*_32x4d"
+        "resnet200 resnet*_gn seresnet[0-9]*[0-9] seresnext*_32x4d"
     ),
     "features.denseblock1.denselayer1.conv1.weight": "densenet[12]*",
     "conv_stem.weight": "efficientnet_b[0-8] efficientnetv2_? mobilenetv[23]_*[0-9] efficientnet_lite? mobilenetv4_*",
     "stages.0.blocks.0.conv_dw.weight": "convnext_*[eloy] convnextv2_*",
-    "blocks.0.attn.qkv.weight": "vit_*_patch16_224 vit_*_patch14_dinov2 vit_*_patch14_reg4_dinov2 vit_*_224 deit*_224",
+    "dist_token": "deit*_distilled_*",
+    "reg_token": "vit_*_reg4_dinov2",
+    "cls_token": "vit_*_patch16_224 vit_*_patch14_dinov2 vit_*_224 deit*_224",
     "layers.0.blocks.0.attn.qkv.weight": "swin_*_224 swinv2_*_256",
     "s1.b1.conv1.conv.weight": "regnet[xy]_???",
     "Mixed_5b.branch1x1.conv.weight": "inception_v3",
@@ -52,10 +54,6 @@ def recognise(state: Mapping[str, Tensor]) -> dict[str, Any]:
     return {"backbone": monai[0], "arguments": monai[1]} if monai else {}
 
 
-def is_volumetric(state: Mapping[str, Tensor]) -> bool:
-    return any(tensor.ndim == 5 for tensor in state.values())
-
-
 def _candidates(patterns: str) -> Iterator[str]:
     others = [zoo.TORCHVISION + name for name in torchvision.models.list_models(torchvision.models)]
     names = sorted([*timm.list_models(), *others], key=lambda name: (len(name), name))
@@ -76,6 +74,7 @@ def _fits(name: str, state: Mapping[str, Tensor]) -> bool:
         if sides != list(shape) and not key.endswith("num_batches_tracked"):
             return False
     parts = {key.split(".")[0] for key in shapes} - {"head", "heads", "classifier"}
+    parts |= {"dist_token", "reg_token", "norm_pre"}
     extra = (key for key in state.keys() - shapes.keys() if not key.endswith(("_index", "attn_mask")))
     return bool(shapes) and not any(key.split(".")[0] in parts for key in extra)
 

@@ -1,7 +1,9 @@
 """Weights refitted to other input channels, another number of axes or another image size."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,20 +12,29 @@ from torch.nn import functional
 
 @dataclass(frozen=True)
 class Inputs:
-    """`channels` says, where that is known, which of their channels each of ours is. `bands` are wavelet bands."""
+    """What our network is fed, beside what theirs was.
+
+    `channels` says, where that is known, which of their channels each of ours is, and `pairing` says it in words.
+    A new channel starts with no say, unless the first layer is `frozen` and would never give it one.
+    `bands` are wavelet bands. `their_plane` is the rows and columns that their encoder saw, if known.
+    """
 
     channels: Sequence[int | None] = ()
+    pairing: str = ""
+    frozen: bool = False
+    their_plane: Sequence[int] = ()
     bands: int = 1
     their_bands: int = 1
 
 
 def refit_inputs(theirs: Tensor, count: int, inputs: Inputs) -> tuple[Tensor, str]:
-    """A first layer for `count` inputs, and what was done to it. New inputs start with no say."""
+    """A first layer for `count` inputs, and what was done to it."""
     ours, old = count // inputs.bands, theirs.shape[1] // inputs.their_bands
     notes = []
     if any(place is not None for place in inputs.channels):
-        mixing = torch.tensor([[float(place == other) for other in range(old)] for place in inputs.channels])
-        notes += ["input channels matched by name"] * (not torch.equal(mixing, torch.eye(old)))
+        new = torch.full((old,), inputs.frozen / ours)
+        mixing = torch.stack([new if place is None else torch.eye(old)[place] for place in inputs.channels])
+        notes += [inputs.pairing] * bool(inputs.pairing)
     else:
         mixing = torch.eye(ours) if ours == old else torch.full((ours, old), 1 / ours)
         notes += [f"from {old} input channels to {ours}"] * (ours != old)
@@ -55,15 +66,16 @@ def refit_kernel(theirs: Tensor, shape: torch.Size, layer: nn.Module) -> tuple[T
     return kernel.reshape(shape), "kernel resized" if same else f"from {theirs.ndim - 2}D to {len(shape) - 2}D"
 
 
-def refit_positions(theirs: Tensor, shape: torch.Size, transformer: nn.Module) -> tuple[Tensor, str]:
-    """A vision transformer's position embedding, for another grid of patches."""
-    grid = getattr(getattr(transformer, "patch_embed", None), "grid_size", None)
-    if not grid or theirs.ndim != 3 or theirs.shape == shape or theirs.shape[2] != shape[2]:
+def refit_positions(theirs: Tensor, shape: torch.Size, transformer: nn.Module, inputs: Inputs) -> tuple[Tensor, str]:
+    """A vision transformer's position embedding, for another grid of patches. An unknown grid is taken to be square."""
+    patches: Any = getattr(transformer, "patch_embed", None)
+    if not getattr(patches, "grid_size", None) or theirs.ndim != 3 or theirs.shape[2] != shape[2]:
         return theirs, ""
-    prefix = shape[1] - grid[0] * grid[1]
-    if not ((theirs.shape[1] - prefix) ** 0.5).is_integer():
+    grid, prefix = list(patches.grid_size), shape[1] - math.prod(patches.grid_size)
+    old = [side // patch for side, patch in zip(inputs.their_plane, patches.patch_size, strict=False)]
+    old = old or [math.isqrt(theirs.shape[1] - prefix)] * 2
+    if old == grid or math.prod(old) != theirs.shape[1] - prefix:
         return theirs, ""
-    from timm.layers.pos_embed import resample_abs_pos_embed
-
-    fitted = resample_abs_pos_embed(theirs, list(grid), num_prefix_tokens=prefix)
-    return torch.as_tensor(fitted), f"resampled to {grid[1]} x {grid[0]} patches"
+    maps = theirs[:, prefix:].float().unflatten(1, old).movedim(-1, 1)
+    fitted = functional.interpolate(maps, grid, mode="bicubic", antialias=True).movedim(1, -1).flatten(1, 2)
+    return torch.cat([theirs[:, :prefix].float(), fitted], 1), f"resampled to {grid[1]} x {grid[0]} patches"

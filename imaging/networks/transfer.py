@@ -1,5 +1,6 @@
 """Start a network from weights that were trained elsewhere."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -12,7 +13,9 @@ from imaging.networks.keys import aligned
 from imaging.networks.refitting import Inputs, refit_inputs, refit_kernel, refit_positions
 from imaging.networks.unet import UNet
 
-_LEAST_MATCH = 0.8  # of the encoder's weights; a classifier's can have a last layer that a U-Net's lacks
+_LEAST_MATCH = 0.8  # of the encoder's weights
+_MEND = "Leave --backbone out, or name with it the network that they were trained with."
+_LEAVES = ".weight", ".bias", ".running_mean", ".running_var"
 _COUNTER = "num_batches_tracked"
 
 
@@ -42,12 +45,14 @@ def transfer(
     network: nn.Module,
     origin: str,
     inputs: Inputs,
-    outputs: Mapping[str, tuple[int, int]] | None,
+    outputs: Mapping[str, int | None] | None,
+    cut_short: bool = False,
 ) -> Transfer:
     """Copy what fits.
 
-    `outputs` gives our place and theirs for each output that has the same name. Where theirs have no names it is
+    `outputs` gives, for each of ours, the place of theirs that has the same name. Where theirs have no names it is
     None, and only a U-Net's head of the same size is kept.
+    An encoder that is `cut_short`, as a U-Net's is, may lack our last layers.
     """
     ours = {key: value for key, value in network.state_dict().items() if _COUNTER not in key}
     encoder = [key for key in ours if key.startswith("encoder.")]
@@ -62,7 +67,7 @@ def transfer(
         elif theirs is not None and key in head:
             theirs, change = _kept_rows(theirs, tensor, outputs or {}, network)
         elif theirs is not None:
-            theirs, change = _refit(theirs, tensor, key, network, inputs if key in first else None)
+            theirs, change = _refit(theirs, tensor, key, network, inputs, key in first)
         if theirs is None or theirs.shape != tensor.shape:
             done.new.append(key)
             continue
@@ -74,17 +79,38 @@ def transfer(
         else:
             done.loaded.append(key)
 
-    sizes = {key: ours[key].numel() for key in encoder or ours}
-    share = 1 - sum(sizes.get(key, 0) for key in done.new) / sum(sizes.values())
-    if share < _LEAST_MATCH:
-        missing = listing(_layers(key for key in done.new if key in sizes), 3)
-        raise InputError(
-            f"{origin}: these weights fill only {share:.0%} of the encoder; they have nothing for {missing}. "
-            "Leave --backbone out, or name with it the network that they were trained with."
-        )
     used = {names[key] for key in (*done.loaded, *done.adapted)}
     done.unused.extend(key for key in state if key not in used and _COUNTER not in key)
+    needed = list(encoder or ours)
+    while cut_short and len(needed) > 1 and needed[-1] in done.new:
+        needed.pop()
+    _check_filled({key: ours[key].numel() for key in needed}, done.new, first, origin)
+    if encoder and not isinstance(network, UNet):
+        _check_used(state, [names[key] for key in encoder if names.get(key) in used], done.unused, origin)
     return done
+
+
+def _check_filled(sizes: Mapping[str, int], new: list[str], first: list[str], origin: str) -> None:
+    """A random first layer or position embedding would spoil all that follows it, however small it is."""
+    missing = [key for key in new if key in sizes]
+    share = 1 - sum(sizes[key] for key in missing) / sum(sizes.values())
+    if share < _LEAST_MATCH or any(key in first[:1] or key.endswith("pos_embed") for key in missing):
+        raise InputError(
+            f"{origin}: these weights fill only {min(share, 0.99):.0%} of the encoder; they have nothing for "
+            f"{listing(_layers(missing), 3)}. {_MEND}"
+        )
+
+
+def _check_used(state: Mapping[str, Tensor], used: list[str], unused: list[str], origin: str) -> None:
+    """A deeper network of the same family has every tensor that a shallower one needs."""
+    kinds = {re.sub(r"\d", "", key) for key in used}
+    dropped = [key for key in unused if re.sub(r"\d", "", key) in kinds]
+    taken, left = (sum(state[key].numel() for key in keys) for keys in (used, dropped))
+    if taken < _LEAST_MATCH * (taken + left):
+        raise InputError(
+            f"{origin}: these weights are for a deeper network; there is no place for {listing(_layers(dropped), 3)}. "
+            f"{_MEND}"
+        )
 
 
 def _within(keys: list[str], state: Mapping[str, Tensor], prefix: str) -> dict[str, str]:
@@ -106,33 +132,32 @@ def _first_layers(network: nn.Module) -> list[str]:
     return [first, *(key for key, other in stage if beside and other.shape[1] == channels)]
 
 
-def _refit(theirs: Tensor, ours: Tensor, key: str, network: nn.Module, inputs: Inputs | None) -> tuple[Tensor, str]:
+def _refit(
+    theirs: Tensor, ours: Tensor, key: str, network: nn.Module, inputs: Inputs, first: bool
+) -> tuple[Tensor, str]:
     layer, mixed = network.get_submodule(key.rpartition(".")[0]), ""
     if key.endswith("pos_embed"):
-        return refit_positions(theirs, ours.shape, layer)
-    if inputs and theirs.ndim > 3:
+        return refit_positions(theirs, ours.shape, layer, inputs)
+    if first and theirs.ndim > 3:
         theirs, mixed = refit_inputs(theirs, ours.shape[1], inputs)
     theirs, resized = refit_kernel(theirs, ours.shape, layer)
     return theirs, " and ".join(filter(None, (mixed, resized)))
 
 
 def _kept_rows(
-    theirs: Tensor, ours: Tensor, outputs: Mapping[str, tuple[int, int]], network: nn.Module
+    theirs: Tensor, ours: Tensor, outputs: Mapping[str, int | None], network: nn.Module
 ) -> tuple[Tensor | None, str]:
     """A tensor of the head, with their rows for the outputs that we share."""
-    here, there = ([pair[side] for pair in outputs.values()] for side in (0, 1))
-    if theirs.shape == ours.shape and here == there == list(range(_count_outputs(network))):
+    if theirs.shape == ours.shape and list(outputs.values()) == list(range(len(outputs))):
         return theirs, ""
+    shared = {here: there for here, there in enumerate(outputs.values()) if there is not None}
     mixes_outputs = any(getattr(layer, "transposed", False) for layer in network.get_submodule("head").modules())
-    if not outputs or mixes_outputs or not ours.ndim or theirs[0].numel() != ours[0].numel():
+    if not shared or mixes_outputs or theirs[0].numel() != ours[0].numel():
         return None, ""
     rows = ours.clone()
-    rows[here] = theirs[there].reshape(-1, *ours.shape[1:]).to(ours.dtype)
-    return rows, f"kept for {listing(outputs)}"
-
-
-def _count_outputs(network: nn.Module) -> int:
-    return len(list(network.get_submodule("head").parameters())[-1])
+    rows[list(shared)] = theirs[list(shared.values())].reshape(-1, *ours.shape[1:]).to(ours.dtype)
+    kept, new = ([name for name, there in outputs.items() if (there is None) == lacking] for lacking in (False, True))
+    return rows, f"kept for {listing(kept)}" + f"; new for {listing(new)}" * bool(new)
 
 
 def _parts(keys: list[str], everything: list[str]) -> str:
@@ -149,6 +174,3 @@ def _parts(keys: list[str], everything: list[str]) -> str:
 def _layers(keys: Iterable[str]) -> list[str]:
     names = (key.replace(".inner", "") for key in keys)
     return list(dict.fromkeys(name.rpartition(".")[0] if name.endswith(_LEAVES) else name for name in names))
-
-
-_LEAVES = ".weight", ".bias", ".running_mean", ".running_var"

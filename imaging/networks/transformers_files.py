@@ -21,9 +21,9 @@ _VIT = (
     (r"^embeddings\.patch_embeddings\.projection", "patch_embed.proj"),
     (r"^embeddings\.position_embeddings", "pos_embed"),
     (r"^embeddings\.", ""),
-    (r"^encoder\.layer", "blocks"),
-    (r"attention\.attention", "attn"),
-    (r"attention\.output\.dense", "attn.proj"),
+    (r"^(encoder\.layer|layers)", "blocks"),
+    (r"attention\.(attention\.)?([qkv])(uery|ey|alue|_proj)", r"attn.\2"),
+    (r"attention\.(output\.dense|o_proj)", "attn.proj"),
     (r"intermediate\.dense", "mlp.fc1"),
     (r"output\.dense", "mlp.fc2"),
     (r"layernorm_before", "norm1"),
@@ -45,7 +45,7 @@ _CONVNEXT = (
 )
 _FAMILIES = {
     "embedder.embedder.convolution.weight": _RESNET,
-    "encoder.layer.0.attention.attention.query.weight": _VIT,
+    "embeddings.patch_embeddings.projection.weight": _VIT,
     "encoder.stages.0.layers.0.layer_scale_parameter": _CONVNEXT,
 }
 
@@ -56,9 +56,10 @@ def from_transformers(state: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
         if own := under(state, marker):
             for pattern, replacement in rules:
                 own = {re.sub(pattern, replacement, key): tensor for key, tensor in own.items()}  # type: ignore[call-overload]
-            for key in [key for key in own if ".attn.query." in key]:
-                parts = [own.pop(key.replace("query", part)) for part in ("query", "key", "value")]
-                own[key.replace("query", "qkv")] = torch.cat(parts)
+            for key in [key for key in own if ".attn.q." in key]:
+                names = [key.replace(".q.", f".{part}.") for part in "qkv"]
+                if own.keys() >= set(names):
+                    own[key.replace(".q.", ".qkv.")] = torch.cat([own.pop(name) for name in names])
             head = {f"head.{key.rpartition('.')[2]}": state[key] for key in state if key.startswith("classifier.")}
             return {f"encoder.{key}": tensor for key, tensor in own.items()} | head
     return state

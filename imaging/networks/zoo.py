@@ -12,6 +12,7 @@ from imaging.networks.hub import download
 from imaging.planning.plan import STAGED_BACKBONES
 
 TORCHVISION = "torchvision/"
+_TIMM_FILES = ("model.safetensors", "pytorch_model.bin")
 _TORCHVISION_OPTIONS = {
     "googlenet": {"aux_logits": False, "init_weights": False},
     "inception_v3": {"aux_logits": False, "init_weights": False},
@@ -58,7 +59,10 @@ def pooled_encoder(backbone: str, channels: int, shape: tuple[int, ...]) -> nn.M
 
 def pyramid_encoder(backbone: str, channels: int, depth: int) -> nn.Module:
     """A network that returns its `depth` finest feature maps."""
-    if not torchvision_name(backbone) and not record(backbone).fixed_input_size:
+    name = torchvision_name(backbone)
+    if name and name.startswith(("efficientnet", "mobilenet", "convnext", "vgg")):
+        return _Features(_torchvision_encoder(name, channels).get_submodule("features"), depth)
+    if not name and not record(backbone).fixed_input_size:
         try:
             outline: Any = timm.create_model(backbone, features_only=True, device="meta")
             indices = tuple(range(min(depth, len(outline.feature_info.channels()))))
@@ -84,9 +88,30 @@ def fetch(backbone: str) -> tuple[Path, str]:
         ) from None
 
 
+def cached(backbone: str) -> Path | None:
+    """The file of a timm backbone's pretrained weights, if it is on this machine already."""
+    repository = None if torchvision_name(backbone) else record(backbone).hf_hub_id
+    return download(repository, _TIMM_FILES, offline=True) if repository else None
+
+
+class _Features(nn.Module):
+    """A torchvision network's last map of each size."""
+
+    def __init__(self, features: nn.Module, depth: int) -> None:
+        super().__init__()
+        self.features, self.depth = features, depth
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        maps = {}
+        for layer in self.features.children():
+            image = layer(image)
+            maps[tuple(map(int, image.shape[2:]))] = image
+        return list(maps.values())[-self.depth :]
+
+
 def _fetch_timm(backbone: str) -> tuple[Path, str]:
     weights = record(backbone)
-    file = download(weights.hf_hub_id, ["model.safetensors", "pytorch_model.bin"]) if weights.hf_hub_id else None
+    file = download(weights.hf_hub_id, _TIMM_FILES) if weights.hf_hub_id else None
     if not file:
         raise InputError(f"timm has no pretrained weights for {backbone}. Pass --weights FILE or --weights none.")
     return file, f"huggingface.co/{weights.hf_hub_id}, licence {weights.license or 'not stated'}"

@@ -15,7 +15,8 @@ _LEAST_INSIDE = 0.9  # of the voxels that matter, for a window to suit new data
 
 def inherited_network(earlier: Plan, task: Task, dims: int) -> dict[str, Any]:
     """The settings without which the weights would not fit. Strides and kernels go with the number of axes."""
-    kept = {"backbone", "pooling", "norm", "arguments", "decoder_blocks"} | ({"wavelet"} if dims == 2 else set())
+    kept = {"backbone", "norm", "arguments", "decoder_blocks"} | ({"wavelet"} if dims == 2 else set())
+    kept |= set() if Task.SEGMENT in (task, earlier.task) else {"pooling"}
     shapes = {"kernels", "strides"} if earlier.dims == dims else set()
     if earlier.network.backbone in STAGED_BACKBONES:
         kept |= {"features", "blocks", *shapes}

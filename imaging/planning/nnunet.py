@@ -60,7 +60,11 @@ def nnunet_plan(plans: Json, dataset: Json, name: str, mirrored: Sequence[int], 
         )
     flat = len(configuration["patch_size"]) == 2
     dims = 2 if flat and plans["original_median_shape_after_transp"][0] == 1 else 3
-    network = _network(configuration, dims) | {"norm": norm, "painted": not labels.exclusive}
+    network = _network(configuration, dims) | {
+        "norm": norm,
+        "painted": not labels.exclusive,
+        "mirrored": bool(mirrored),
+    }
     flips = sorted("xyz"[len(configuration["patch_size"]) - 1 - axis] for axis in mirrored)
     return Plan(
         task=Task.SEGMENT,

@@ -145,7 +145,7 @@ class Network(Schema):
     """What the network is, and what it is fed: preprocessed images scaled by `zoom`, in pieces of `size`.
 
     `decoder_blocks` counts the convolutions in each stage of an nnU-Net's decoder, finest first.
-    `arguments` are those of a MONAI network's class.
+    `arguments` are those of a MONAI network's class. A `mirrored` network averages over flips unless told not to.
     `painted` overlapping labels are painted into one map in their order, and read back from it.
     """
 
@@ -167,6 +167,7 @@ class Network(Schema):
     overlap: Annotated[float, Field(ge=0, le=0.9)] = 0.5
     padding: Literal["darkest", "zero"] = "darkest"
     painted: bool = False
+    mirrored: bool = False
 
 
 class Schedule(Schema):

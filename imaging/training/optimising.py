@@ -55,9 +55,10 @@ def set_rates(optimiser: torch.optim.Optimizer, plan: Plan, progress: float) -> 
 
 
 def _encoder_layers(network: nn.Module) -> list[nn.Module]:
-    """Those that have weights, from the input on."""
-    encoder = getattr(network, "encoder", nn.Identity())
-    return [layer for layer in encoder.modules() if list(layer.parameters(recurse=False))]
+    """Those that have weights, from the input on. In a network that names no `encoder`, all but the last."""
+    encoder = getattr(network, "encoder", network)
+    layers = [layer for layer in encoder.modules() if list(layer.parameters(recurse=False))]
+    return layers[:-1] if encoder is network else layers
 
 
 def _tiers(network: nn.Module) -> dict[nn.Parameter, int]:

@@ -13,6 +13,7 @@ from imaging.inference.folder import RECORD, WEIGHTS, Record, find_model, read_r
 from imaging.inference.nnunet import convert, find_checkpoints, is_nnunet
 from imaging.networks.files import read_checkpoint, read_weights, weights_in
 from imaging.networks.hub import download
+from imaging.networks.keys import aligned
 from imaging.networks.transformers_files import from_transformers
 
 _CONFIG, _HUB_FILES = "config.json", ("model.safetensors", "pytorch_model.bin", "models/model.pt")
@@ -50,6 +51,15 @@ def published(backbone: str) -> Source:
 
     file, origin = fetch(backbone)
     return Source(backbone, origin, read_weights(file))
+
+
+def with_last_layers(state: Mapping[str, Tensor], backbone: str) -> Mapping[str, Tensor]:
+    """A U-Net's weights, and those of its backbone's published layers that it has no use for, if they are at hand."""
+    from imaging.networks.zoo import cached
+
+    whole = read_weights(file) if (file := cached(backbone)) else {}
+    present = aligned(whole, (key for key in state if key.startswith("encoder.")))
+    return {**state, **{f"encoder.{key}": tensor for key, tensor in whole.items() if key not in present}}
 
 
 def read_source(weights: str) -> Source:

@@ -68,7 +68,9 @@ def test_medicalnet_weights_give_their_own_features(scans, tmp_path, shortcut):
     theirs = used(nets.ResNet("basic", [1, 2, 1, 1], SMALL, n_input_channels=1, **options))
     state = {f"module.{key}": value for key, value in theirs.state_dict().items()}
     torch.save({"state_dict": state, "best": np.float64(0.9)}, tmp_path / "w.pth")
-    ours, plan = started(scans, target="finding", weights=tmp_path / "w.pth")
+    ours, plan = started(
+        scans, target="finding", weights=tmp_path / "w.pth", backbone="resnet18" if shortcut == "A" else None
+    )
     volume = torch.randn(1, 1, *plan.shape)
     assert close(ours.encoder(volume)[-1].flatten(2).mean(2), theirs(volume))
 
@@ -91,6 +93,7 @@ def test_a_monai_densenet_classifier_starts_a_unet(scans, tmp_path):
         (timm.create_model, "efficientnet_b0", "efficientnet_b0"),
         (timm.create_model, "convnext_nano", "convnext_nano"),
         (timm.create_model, "vit_small_patch16_224", "vit_small_patch16_224"),
+        (timm.create_model, "vit_small_patch14_reg4_dinov2", "vit_small_patch14_reg4_dinov2"),
     ],
 )
 def test_the_network_need_not_be_named(library, name, backbone):
@@ -163,3 +166,24 @@ def test_a_damaged_file_is_refused_by_name(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(imaging.InputError, match=f"{name}: this is damaged"):
         read_weights(tmp_path / name)
+
+
+def test_densenet_files_in_torchvisions_published_spelling_load(tmp_path):
+    torch.save({"features.denseblock1.denselayer1.norm.1.weight": torch.ones(1)}, tmp_path / "w.pth")
+    assert list(read_weights(tmp_path / "w.pth")) == ["features.denseblock1.denselayer1.norm1.weight"]
+
+
+@pytest.mark.parametrize(("name", "message"), [("resnet34", "deeper network"), ("resnet18d", "nothing for.*conv1")])
+def test_a_near_relative_of_the_named_backbone_is_refused(pictures, tmp_path, name, message):
+    torch.save(timm.create_model(name).state_dict(), tmp_path / "w.pt")
+    with pytest.raises(imaging.InputError, match=message):
+        started(pictures, target="disc", backbone="resnet18", weights=tmp_path / "w.pt")
+
+
+def test_a_torchvision_classifier_starts_a_unet(pictures, tmp_path):
+    theirs = torchvision.models.mobilenet_v3_small().eval()
+    torch.save(theirs.state_dict(), tmp_path / "w.pt")
+    ours, plan = started(pictures, task="segment", backbone="torchvision/mobilenet_v3_small", weights=tmp_path / "w.pt")
+    image = torch.randn(1, 1, *plan.shape)
+    assert close(ours.encoder(image)[-1], theirs.features(image.repeat(1, 3, 1, 1)))
+    assert ours(image).shape == (1, plan.outputs, *plan.shape)

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+import timm
 import torch
 from pytorch_lightning import Callback
 
@@ -64,9 +65,18 @@ def test_a_model_for_pictures_starts_one_for_volumes(scans, earlier):
     assert ours(torch.randn(1, 1, *plan.shape)).shape == (1, plan.outputs, *plan.shape)
 
 
-def test_a_unet_over_efficientnet_starts_a_classifier(pictures, tmp_path):
-    run = imaging.train(pictures, tmp_path, task="segment", weights="none", backbone="efficientnet_b0", steps=1)
+def test_your_own_network_is_frozen_up_to_its_last_layer(pictures, tmp_path):
+    network = torch.nn.Sequential(torch.nn.Conv2d(1, 4, 1), torch.nn.Conv2d(4, 3, 1))
+    torch.save(network.state_dict(), tmp_path / "w.pt")
+    options = {"backbone": "custom", "weights": tmp_path / "w.pt", "set": {"schedule.frozen": 1}}
+    imaging.prepare(pictures, task="segment", **options).module(network)
+    assert [layer.weight.requires_grad for layer in network] == [False, True]
+
+
+def test_a_unet_starts_a_classifier_whose_last_layer_it_lacks(pictures, tmp_path):
+    run = imaging.train(pictures, tmp_path, task="segment", backbone="efficientnet_b0", steps=1)
     ours, _ = started(pictures, target="disc", weights=run.out)
+    assert torch.equal(ours.encoder.conv_head.weight, timm.create_model("efficientnet_b0", True).conv_head.weight)
     assert torch.equal(ours.encoder.conv_stem.weight, run.model.network.encoder.conv_stem.weight)
 
 
@@ -87,6 +97,8 @@ def test_channels_keep_their_filters_by_name(tmp_path):
     before = next(run.model.network.parameters())
     after = next(started(scans("second", ["T2", "FLAIR", "T1"]), weights=run.out)[0].parameters())
     assert torch.equal(after[:, [2, 0]], before) and not after[:, 1].any()
+    respelled = next(started(scans("third", ["t2", "T1w"]), weights=run.out)[0].parameters())
+    assert torch.equal(respelled[:, [1, 0]], before)
 
 
 @pytest.mark.parametrize("wavelet", ["haar", "db2"])
