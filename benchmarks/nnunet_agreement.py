@@ -98,7 +98,7 @@ def compare(work: Path, name: str, mode: str) -> tuple[list[float], list[float]]
     import imaging
 
     data, model = work / "raw" / JOBS[name][0], imaging.load((work / "theirs" / name / "model.txt").read_text())
-    flips, out = mode == "mirrored", work / "ours" / name / mode
+    flips, out = None if mode == "mirrored" else False, work / "ours" / name / mode
     found = imaging.predict(model, data / "imagesTs", out, flips=flips, overwrite=True)
     if found.failures or len(found.rows) != TESTED:
         raise RuntimeError(f"{name}: {found.failures}")
@@ -125,10 +125,10 @@ def main() -> None:
         write_volumes(options.data / "mri-hippocampus", work / "raw")
         write_pictures(options.data / "mri-glioma-slices", work / "raw")
         train(options.peers, work, JOBS, options.steps)
-    print("| Model | Lowest Dice with nnU-Net | With mirroring | nnU-Net's Dice with the truth |\n|" + " --- |" * 4)
+    print("| Model | Lowest Dice, defaults | Without mirroring | nnU-Net's Dice with the truth |\n|" + " --- |" * 4)
     for name in JOBS:
         (plain, quality), (mirrored, _) = compare(work, name, "plain"), compare(work, name, "mirrored")
-        print(f"| {name} | {min(plain):.4f} | {min(mirrored):.4f} | {np.mean(quality):.2f} |", flush=True)
+        print(f"| {name} | {min(mirrored):.4f} | {min(plain):.4f} | {np.mean(quality):.2f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -27,8 +27,8 @@ def load(model: str | Path, *, network: nn.Module | None = None, device: str = "
         folder, file = checkpoints[0].parent, checkpoints[0]
         record, weights = read_nnunet(checkpoints)
         mend = "Its trainer may have changed the network; only nnU-Net's plain and residual-encoder U-Nets are known"
-        mirrors = " nnU-Net also averages over mirror images by default; here that is --flips."
-        say(f"An nnU-Net model of {len(checkpoints)} fold(s).{mirrors * bool(record.plan.augment.batch.flips)}")
+        mirrors = " Like nnU-Net, it averages over mirror images; --no-flips is faster."
+        say(f"An nnU-Net model of {len(checkpoints)} fold(s).{mirrors * record.plan.network.mirrored}")
     else:
         folder = find_model(Path(model))
         file, record, mend = folder / WEIGHTS, read_record(folder), "Copy the model folder again"

@@ -51,14 +51,14 @@ def labelled(tmp_path_factory):
 @pytest.mark.parametrize("folder", [PLAIN, RESIDUAL], ids=lambda folder: folder.name)
 def test_masks_agree_with_nnunets_own(folder, mode):
     model, theirs = imaging.load(folder), stored(folder / f"{mode}.nii.gz")
-    ours = model.predict(IMAGE, flips=mode == "mirrored")
+    ours = model.predict(IMAGE) if mode == "mirrored" else model.predict(IMAGE, flips=False)
     for name, members in zip(model.labels.names, model.labels.members, strict=True):
         assert dice(ours[name], np.isin(theirs, list(map(int, members)))) > 0.995
 
 
 def test_an_nnunet_folder_serves_predict_evaluate_and_export(labelled, tmp_path):
     row = imaging.predict(PLAIN, IMAGE, tmp_path / "masks").rows[0]
-    assert (stored(tmp_path / "masks" / row["mask"]) == stored(PLAIN / "plain.nii.gz")).mean() > 0.999
+    assert (stored(tmp_path / "masks" / row["mask"]) == stored(PLAIN / "mirrored.nii.gz")).mean() > 0.999
     assert not imaging.evaluate(PLAIN, labelled, tmp_path / "scores").failures
     assert imaging.export(RESIDUAL, tmp_path / "onnx").difference < 1e-3
 
@@ -122,7 +122,7 @@ def test_fine_tuning_starts_where_nnunet_stopped_and_turns_volumes_as_it_did(lab
     frames = [preprocess(imaging.read(file), model.plan)[1] for model in (run.model, theirs)]
     assert (frames[0].order, frames[0].flips) == (frames[1].order, frames[1].flips)
     assert run.plan.preprocessing.orientation == "RAS"  # so files in another order are turned to match
-    assert dice(imaging.load(run.out).predict(file)["core"], theirs.predict(file)["core"]) > 0.85
+    assert dice(imaging.load(run.out).predict(file)["core"], theirs.predict(file, flips=False)["core"]) > 0.85
 
 
 @pytest.mark.parametrize("folder", [PLAIN, RESIDUAL], ids=lambda folder: folder.name)
