@@ -144,7 +144,7 @@ def model_table(summary: Summary) -> Table | None:
         for one in models
     ]
     note = (
-        "All are scored on the same cases. The first is the saved model, which was chosen on training patients alone; "
+        "All are scored on the same cases. The first is the model itself, chosen on training patients alone; "
         f"the best figure below is partly luck. {summary.get('fusion', {}).get('sentence', '')}"
     )
     measures = [title(measure, summary) for measure in models[0]["measures"]]

@@ -162,6 +162,8 @@ def _notes(name: str, summary: Summary, record: Record | TableRecord) -> Iterato
             f"These {cases} were held back from training but come from the same source. Scores elsewhere are usually "
             f"lower: test on another hospital's {cases} with 'imaging evaluate'."
         )
+    if isinstance(record, TableRecord):
+        yield f"The saved model: {record.plan.name}."
     if (folds := summary.get("folds")) and of_table:
         yield (
             f"Each of the {len(folds)} folds was scored by a model that was chosen and fitted without it. The saved "
