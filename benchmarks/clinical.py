@@ -26,7 +26,6 @@ SETS = {
         "table-dengue-vietnam/dengue.xls",
         {"target": "Lab_Confirmed_Dengue", "positive": "1", "features": "all"},
     ),
-    "diabetes": ("table-early-diabetes/diabetes_data_upload.csv", {"target": "class", "features": "all"}),
     "symptoms": TEXT,
     "symptoms-minilm": (TEXT[0], TEXT[1] | {"text_encoder": "sentence-transformers/all-MiniLM-L6-v2"}),
 }

@@ -10,12 +10,9 @@ from unicodedata import normalize
 import numpy as np
 from numpy.typing import NDArray
 
-from imaging.data.words import canonical
+from imaging.data.words import MISSING, canonical
 from imaging.evaluation.intervals import Codes, Flags, Floats
 
-MISSING = frozenset(
-    {"", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "missing", "-", "--", "_", ".", "inf", "-inf"}
-)
 FEWEST_SHARERS = 3  # patients who must have a category for a model to keep it
 FEW_VALUES = 10  # a column with no more numbers than this may be categories written as numbers
 _ANSWERS = dict.fromkeys(("yes", "y", "true"), 1.0) | dict.fromkeys(("no", "n", "false"), 0.0)

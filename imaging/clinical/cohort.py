@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from imaging.clinical.cells import FEW_VALUES, MISSING, Sheet
+from imaging.clinical.cells import FEW_VALUES, Sheet
 from imaging.clinical.copies import copy_keys
 from imaging.clinical.encoding import Chosen
 from imaging.clinical.goal import Goal
@@ -33,7 +33,7 @@ from imaging.data.roles import choose_task, with_targets
 from imaging.data.screening import apply_labels, check_losses
 from imaging.data.tables import Table, find_column, need_column
 from imaging.data.where import apply_where
-from imaging.data.words import TARGET_COLUMNS
+from imaging.data.words import MISSING, TARGET_COLUMNS
 from imaging.evaluation.intervals import Codes, Floats, codes
 
 # A row has no picture. Its `content` is set if it has copies, and so little `detail` makes only exact ones count.
@@ -162,7 +162,7 @@ def _labelled(table: Table, options: DataOptions, log: Log, given: Labels | None
     if work.task not in (Task.CLASSIFY, Task.REGRESS):
         raise InputError(f"--task {work.task} needs images, and {table.name} names none. Leave the option out.")
     cases = with_targets(found, options.model_copy(update={"target": tuple(targets)}), given, log)
-    blank = MISSING - {"", "-", "--", *map(str.lower, options.labels)} if work.task is Task.CLASSIFY else ()
+    blank = MISSING - {"", "?", "_", "-", "--", *map(str.lower, options.labels)} if work.task is Task.CLASSIFY else ()
     cases = [
         replace(case, targets={key: "" if cell.lower() in blank else cell for key, cell in case.targets.items()})
         if any(cell.lower() in blank for cell in case.targets.values())

@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from imaging.clinical.cells import MISSING
 from imaging.core.schema import Schema
-from imaging.data.words import fold
+from imaging.data.words import MISSING, fold
 from imaging.evaluation.intervals import Codes
 
 PADDING, UNKNOWN, FIRST_WORD = 0, 1, 2
