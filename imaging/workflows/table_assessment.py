@@ -45,10 +45,19 @@ def table_results(
     labels = model.labels
     if labels.numeric:
         return Regressed(labels.names, sample.patients, sample.truth, answer.values)
-    chances, cuts = answer.values, answer.cuts
-    kind = labels.names, labels.exclusive, Goal.of(labels, model.plan.task).positive
-    said = chances, chances, cuts, decide(chances, cuts, labels.exclusive)
-    return Classified(*kind, sample.patients, sample.truth, *said, specificity or SPECIFICITY, labels.ordered)
+    return Classified(
+        names=labels.names,
+        exclusive=labels.exclusive,
+        positive=Goal.of(labels, model.plan.task).positive,
+        patients=sample.patients,
+        truth=sample.truth,
+        ranks=answer.values,
+        chances=answer.values,
+        cuts=answer.cuts,
+        calls=decide(answer.values, answer.cuts, labels.exclusive),
+        specificity=specificity or SPECIFICITY,
+        ordered=labels.ordered,
+    )
 
 
 def assess_rows(
