@@ -26,6 +26,8 @@ from imaging.training.losses import SegmentationLoss
 from imaging.training.modules import ImagingModule
 from imaging.training.sampling import Sampler
 
+_OWN_STATISTICS = 0.3  # of the schedule; after it, a classifier normalises with the averaged statistics of all sites
+
 
 def plan_at_site(plan: Plan) -> Plan:
     """A site does not balance the classes by its own counts."""
@@ -61,6 +63,7 @@ class LocalTraining(Callback):
     ) -> None:
         self.data, self.module, self.hardware, self.agreement, self.seed = data, module, hardware, agreement, seed
         self.loss = module.loss
+        self.normalising = [layer for layer in module.modules() if getattr(layer, "track_running_stats", False)]
         self.moments: dict[str, Any] | None = None
         self.losses: list[Tensor] = []
         reuse_freed_memory()
@@ -100,6 +103,12 @@ class LocalTraining(Callback):
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self.moments:
             trainer.optimizers[0].load_state_dict(self.moments)
+
+    def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
+        """FixBN (Zhong et al., 2023). A batch's own statistics hide a class that most of a site's cases share."""
+        if self.data.plan.task is Task.CLASSIFY and self.module.progress() > _OWN_STATISTICS:
+            for layer in self.normalising:
+                layer.eval()
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any) -> None:
         self.losses.append(outputs["loss"])

@@ -82,7 +82,7 @@ def _begin(sites: Pool, plan: Plan, seed: int, options: Coordinating, checkpoint
     steps = plan.schedule.steps or 1
     if options.rounds and options.rounds * len(sites.sites) > steps:
         raise InputError(f"--rounds: {steps} steps are too few for that many rounds. Give fewer, or more --steps.")
-    network, origin = starting_network(plan, labels, seed, None)
+    network, origin = starting_network(plan, labels, seed, None, sites.kind.channel_names)
     record = Record(
         plan=shareable_plan(plan),
         labels=labels,

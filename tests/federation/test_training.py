@@ -13,7 +13,7 @@ from imaging.federation.rounds import Rounds
 from imaging.workflows.federate_site import Site
 from tests.support import DISC, SQUARE, dice, draw_picture, files_in, save_picture, write_pictures
 
-TINY = {"network.features": [8, 16, 16], "schedule.batch": 8}
+TINY = {"schedule.learning_rate": 0.02, "network.features": [8, 16, 16], "schedule.batch": 8}
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +43,7 @@ def test_a_segmenter_is_learnt_while_one_site_lacks_a_label_and_another_is_kille
     monkeypatch.setattr(line, "_answer", lambda *arguments: sent.append(answer(*arguments)) or sent[-1])
     with start_site(net, "north", hospitals[0]) as north, start_site(net, "west", hospitals[2]) as west:
         try:
-            coordinator = net.coordinator(steps=160, rounds=10, backbone="unet", set=TINY)
+            coordinator = net.coordinator(steps=240, rounds=10, backbone="unet", set=TINY)
             south = net.site("south", hospitals[1], where="square=no")
             assert any(text.startswith("Round 2 of") for text in west.stdout)
             west.kill()
@@ -81,7 +81,7 @@ def test_a_segmenter_is_learnt_while_one_site_lacks_a_label_and_another_is_kille
 def test_fedprox_learns_a_classifier_while_sites_have_one_class_hang_or_do_not_fit(
     federation, hospitals, pictures, tmp_path, monkeypatch
 ):
-    net, over, train = federation("both,healthy,stuck,odd"), Event(), Site.train
+    net, over, train = federation("ill,healthy,stuck,odd"), Event(), Site.train
 
     def train_or_hang(site, *arguments):
         if site.name == "stuck":
@@ -89,8 +89,8 @@ def test_fedprox_learns_a_classifier_while_sites_have_one_class_hang_or_do_not_f
         return train(site, *arguments)
 
     monkeypatch.setattr(Site, "train", train_or_hang)
-    coordinator = net.coordinator(steps=160, rounds=10, strategy="fedprox", timeout=12, backbone="cnn", set=TINY)
-    both = net.site("both", hospitals[0], target="disc")
+    coordinator = net.coordinator(steps=200, rounds=20, strategy="fedprox", timeout=12, backbone="cnn", set=TINY)
+    ill = net.site("ill", hospitals[0], target="disc", where="disc=yes")
     healthy = net.site("healthy", hospitals[1], target="disc", where="disc=no")
     stuck = net.site("stuck", hospitals[2], target="disc", wait=0.1)
     odd = net.site("odd", hospitals[2], task="segment")
@@ -104,8 +104,8 @@ def test_fedprox_learns_a_classifier_while_sites_have_one_class_hang_or_do_not_f
         stuck.result()
     assert not (net.folder / "odd").exists()
     assert "did not answer within 12 s" in {failure.case: failure.cause for failure in run.failures}["stuck"]
-    assert both.result().model.identity == healthy.result().model.identity
-    assert "fitted on other patients" not in (both.result().out / "report.html").read_text()
+    assert ill.result().model.identity == healthy.result().model.identity
+    assert "fitted on other patients" not in (ill.result().out / "report.html").read_text()
     assert run.metrics["validation"]["sites"]["healthy"]["auc"] is None
     tested = imaging.evaluate(run.out, pictures, tmp_path).metrics["test"]
     assert tested["auc"] > 0.95
