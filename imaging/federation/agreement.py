@@ -11,8 +11,9 @@ from imaging.core.errors import InputError, listing
 from imaging.core.progress import warn
 from imaging.core.schema import Schema
 from imaging.core.terms import Modality, Split, Task
-from imaging.data import Case, Cohort, DataOptions, Labels
+from imaging.data import Case, Cohort, DataOptions, Labels, View
 from imaging.data.classes import choose_positive
+from imaging.data.label_map import IGNORED
 from imaging.data.numbers import in_order
 from imaging.data.words import canonical
 from imaging.federation.labels import localised, places_in, spelt_out, strangers, unite
@@ -74,14 +75,14 @@ class Kind(Schema):
 
 
 class Agreement(Schema):
-    """Fixed before the first round. `counts` are how many of all sites' training `cases` have each label.
+    """Fixed before the first round. Of all training cases for which each label is `known`, `counts` have it.
 
     `pull` is the weight of FedProx's proximal term, and 0 for FedAvg.
     """
 
     kind: Kind
     record: Record
-    cases: PositiveInt
+    known: tuple[NonNegativeInt, ...]
     counts: tuple[NonNegativeInt, ...]
     rounds: PositiveInt
     pull: NonNegativeFloat
@@ -100,6 +101,7 @@ class Pool:
 
     kind: Kind
     sites: dict[str, Summary]
+    known: tuple[int, ...]
     counts: tuple[int, ...]
     cohort: Cohort
     fingerprint: Fingerprint
@@ -114,7 +116,7 @@ def pool(offers: Mapping[str, Summary], options: DataOptions) -> Pool:
     if len(sites) < 2:
         causes = (f"Site {name}: {kind.misfit(site)}" for name, site in ranked.items() if name not in sites)
         raise InputError("\n".join(["A federation needs two sites whose data fit together.", *causes]))
-    holders = {name: _holders(kind.labels, site) for name, site in sites.items()}
+    holders = {name: by_label(kind.labels, site, site.counts) for name, site in sites.items()}
     sizes = {name: sum(own.get(name, 0) for own in holders.values()) for name in kind.labels.names}
     labels = _finished(kind, sizes, options)
     for site, own in holders.items():
@@ -122,13 +124,15 @@ def pool(offers: Mapping[str, Summary], options: DataOptions) -> Pool:
             warn(f"No training case at site {site} has {listing(map(repr, lacking))}.")
 
     summaries = list(sites.values())
-    trained = Case("", None, (), split=Split.TRAIN)
+    known = [(by_label(labels, site, site.known), site) for site in summaries]
+    trained = Case("", None, (View(()),), split=Split.TRAIN)
     cases = (trained,) * sum(site.cases for site in summaries)
     cases += (replace(trained, split=Split.VALIDATION),) * sum(site.held for site in summaries)
     unit = "series" if kind.dims == 3 else "file"
     return Pool(
         kind=kind.model_copy(update={"labels": labels}),
         sites=sites,
+        known=tuple(sum(one.get(name, site.cases) for one, site in known) for name in labels.names),
         counts=tuple(sizes[name] for name in labels.names),
         cohort=Cohort(Path(), kind.task, cases, labels, kind.modality, kind.channel_names, unit, "", ""),
         fingerprint=stand_in(summaries, [places_in(labels, site.labels) for site in summaries], len(labels.names)),
@@ -147,12 +151,20 @@ def _commonest(sites: Sequence[Summary], options: DataOptions) -> Kind:
         kinds = [kind if getattr(kind, name) else kind.model_copy(update=usual) for kind in kinds]
     groups = [[site.labels for site in sites if not any(kind.differences(site))] for kind in kinds]
     kind, alike = max(zip(kinds, groups, strict=True), key=lambda pair: len(pair[1]))
-    return kind.model_copy(update={"labels": unite(alike, tuple(options.labels))}) if alike else kind
+    return kind.model_copy(update={"labels": unite(alike, _listed(options, alike))}) if alike else kind
 
 
-def _holders(agreed: Labels, site: Summary) -> dict[str, int]:
-    found = zip(places_in(agreed, site.labels), site.counts, strict=True)
+def by_label(agreed: Labels, site: Summary, numbers: Sequence[int]) -> dict[str, int]:
+    """A site's numbers for its own labels, under their agreed names."""
+    found = zip(places_in(agreed, site.labels), numbers, strict=True)
     return {agreed.names[place]: count for place, count in found if place is not None}
+
+
+def _listed(options: DataOptions, sites: Sequence[Labels]) -> list[str]:
+    """The labels that the coordinator's map defines. Its other rules are for the sites."""
+    names = {canonical(name) for own in sites if own.selective for name in own.names}
+    defined = (key for key, entry in options.labels.items() if isinstance(entry, tuple) or canonical(key) in names)
+    return [key for key in defined if key != IGNORED]
 
 
 def _finished(kind: Kind, sizes: dict[str, int], options: DataOptions) -> Labels:

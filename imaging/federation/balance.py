@@ -12,23 +12,26 @@ from imaging.planning.plan import Plan
 from imaging.training.losses import ClassificationLoss
 
 
-def pooled_loss(plan: Plan, labels: Labels, cases: int, counts: Sequence[int]) -> ClassificationLoss:
-    answers = _answers(cases, counts) if plan.schedule.balance else None
+def pooled_loss(plan: Plan, labels: Labels, known: Sequence[int], counts: Sequence[int]) -> ClassificationLoss:
+    answers = _answers(known, counts) if plan.schedule.balance else None
     return ClassificationLoss(labels.exclusive, answers, labels.ordered)
 
 
-def calibration_from_counts(plan: Plan, labels: Labels, cases: int, counts: Sequence[int]) -> Calibration | None:
+def calibration_from_counts(
+    plan: Plan, labels: Labels, known: Sequence[int], counts: Sequence[int]
+) -> Calibration | None:
     """It takes the balance back out and calls a class from its prevalence upwards. No held-out case fits it."""
     if plan.task is not Task.CLASSIFY:
         return None
-    answers, neutral = _answers(cases, counts), Calibration.neutral(len(counts), labels.exclusive)
-    shifts = undo_balance(answers, answers, pooled_loss(plan, labels, cases, counts).weights.numpy(), labels.exclusive)
-    prevalence = tuple((count + 0.5) / (cases + 1) for count in counts)
+    answers, neutral = _answers(known, counts), Calibration.neutral(len(counts), labels.exclusive)
+    shifts = undo_balance(answers, answers, pooled_loss(plan, labels, known, counts).weights.numpy(), labels.exclusive)
+    prevalence = tuple((count + 0.5) / (cases + 1) for cases, count in zip(known, counts, strict=True))
     return Calibration(
         scales=neutral.scales, shifts=tuple(shifts.tolist()), thresholds=neutral.thresholds and prevalence
     )
 
 
-def _answers(cases: int, counts: Sequence[int]) -> NDArray[np.float32]:
+def _answers(known: Sequence[int], counts: Sequence[int]) -> NDArray[np.float32]:
     """A row a case, in which each label is as common as over all sites."""
-    return (np.arange(cases)[:, None] < np.array(counts)).astype(np.float32)
+    rows = np.arange(max(known))[:, None]
+    return np.where(rows < np.array(known), rows < np.array(counts), np.nan).astype(np.float32)

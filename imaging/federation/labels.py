@@ -26,9 +26,8 @@ def places_in(agreed: Labels, own: Labels) -> list[int | None]:
 
 def strangers(agreed: Labels, own: Labels) -> list[str]:
     """The site's labels that have no place among the agreed ones."""
-    nothing = {"0", *NO_FINDING} if agreed.cells == "list" else set()
     found = zip(spelt_out(own), places_in(agreed, own), strict=True)
-    return [name for name, place in found if place is None and canonical(name) not in nothing]
+    return [name for name, place in found if place is None and not _is_no_finding(name, agreed)]
 
 
 def spelt_out(labels: Labels) -> tuple[str, ...]:
@@ -73,6 +72,11 @@ def _is_unnamed(labels: Labels) -> bool:
     return labels.names == ("foreground",) and bool(labels.values) and not labels.selective
 
 
+def _is_no_finding(name: str, agreed: Labels) -> bool:
+    """A class at a site whose cases have one finding each, and no label once findings are listed."""
+    return agreed.cells == "list" and canonical(name) in {"0", *NO_FINDING}
+
+
 def _may_add(agreed: Labels, own: Labels) -> bool:
     """Not where the site more likely has other words for the same things."""
     new, places = strangers(agreed, own), places_in(agreed, own)
@@ -90,8 +94,7 @@ def _look_alike(first: str, second: str) -> bool:
 
 def _with_names(base: Labels, names: Sequence[str], sites: Sequence[Labels]) -> Labels:
     """Each name is stored as at the first site that has it, unless that would make two labels one."""
-    nothing = {"0", *NO_FINDING} if base.cells == "list" else set()
-    names = [name for name in names if canonical(name) not in nothing]
+    names = [name for name in names if not _is_no_finding(name, base)]
     held = {canonical(name): (own, at) for own in reversed(sites) for at, name in enumerate(own.names)}
     sources = [held.get(canonical(name), (base, None)) for name in names]
     if base.cells == "columns":

@@ -49,6 +49,7 @@ class Work(Protocol):
 def take_part(work: Work, credential: SiteCredential, options: Joining) -> str:
     """Answer the coordinator until it sends the model card, which is returned. A lost connection is made again."""
     lost: float | None = None
+    met = False
     while True:
         code, details = grpc.StatusCode.UNAVAILABLE, ""
         try:
@@ -57,13 +58,13 @@ def take_part(work: Work, credential: SiteCredential, options: Joining) -> str:
                     if "card" in message.get_properties_ins.config:
                         return message.get_properties_ins.config["card"].string
                     replies.put(_answer(message, work))
-                    lost = None
+                    lost, met = None, True
         except grpc.RpcError as error:
             code, details = error.code(), error.details() or ""
         if refusal := _refusal(code, details, credential.name):
             raise InputError(f"{options.address}: {refusal}")
         if lost is not None and monotonic() - lost > options.wait:
-            raise InputError(f"{options.address}: {_silence(code, credential.name, options.wait)}")
+            raise InputError(f"{options.address}: {_silence(code, credential.name, options.wait, met)}")
         if lost is None:
             lost = monotonic()
             say(f"No connection to the coordinator at {options.address}. Trying for {duration(options.wait)}.")
@@ -133,9 +134,14 @@ def _refusal(code: grpc.StatusCode, details: str, name: str) -> str | None:
     return None
 
 
-def _silence(code: grpc.StatusCode, name: str, waited: float) -> str:
+def _silence(code: grpc.StatusCode, name: str, waited: float, met: bool) -> str:
     if code is grpc.StatusCode.ALREADY_EXISTS:
         return f"site {name} is already connected. Stop the other process, or use this site's own credential."
+    if met:
+        return (
+            f"the coordinator has been gone for {duration(waited)}. It has finished without this site or has stopped, "
+            "or the network is down. Ask whoever runs it; if the run goes on, start this site again."
+        )
     return (
         f"no coordinator could be reached for {duration(waited)}. Check that it is running, that it listens on an "
         "--address that this machine can reach, and that no firewall is in the way; or raise --wait."

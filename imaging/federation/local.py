@@ -38,7 +38,7 @@ def module_at_site(agreement: Agreement, data: ImagingData) -> ImagingModule:
     """Its weights are random: those to start from come with each round."""
     plan, labels = agreement.record.plan, agreement.record.labels
     if plan.task is Task.CLASSIFY:
-        return data.module_of(build_network(plan), pooled_loss(plan, labels, agreement.cases, agreement.counts))
+        return data.module_of(build_network(plan), pooled_loss(plan, labels, agreement.known, agreement.counts))
     return data.module_of(build_network(plan), SegmentationLoss(labels.exclusive, "dice" in plan.schedule.loss))
 
 

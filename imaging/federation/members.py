@@ -31,11 +31,12 @@ class Member:
 
 
 class Members:
-    """`wait` is how long a site may take to join, and to preprocess."""
+    """`wait` is how long a site may take to join, and to preprocess. `splits` are those that sites have trained on."""
 
     def __init__(self, invited: Sequence[str], wait: float) -> None:
         self.invited, self.wait = invited, wait
         self.agreement: Agreement | None = None
+        self.splits: dict[str, str] = {}
         self._links: dict[str, Link] = {}
         self._members: dict[str, Member] = {}
         self._decided = Event()
@@ -55,13 +56,16 @@ class Members:
         self._decided.wait()
         if self.agreement and (misfit := self.agreement.kind.misfit(member.summary)):
             self._refuse(link, misfit)
+        elif self.splits.get(link.name, member.summary.split) != member.summary.split:
+            cause = "its training cases have changed since it last trained. Start it with the same data and options."
+            self._refuse(link, cause)
         elif self.agreement:
             member.ready = link.tell({"agreement": self.agreement.model_dump_json()}, self.wait) is not None
 
-    def gather(self) -> dict[str, Summary]:
-        """The summaries of the sites, once all have joined or the time is up."""
-        say(f"Waiting up to {duration(self.wait)} for {listing(self.invited, 20)}.")
-        self._until(lambda: len(self._present()) == len(self.invited))
+    def gather(self, awaited: Collection[str]) -> dict[str, Summary]:
+        """The summaries of the sites, once those that are `awaited` have joined or the time is up."""
+        say(f"Waiting up to {duration(self.wait)} for {listing(awaited, 20)}.")
+        self._until(lambda: {member.link.name for member in self._present()} >= set(awaited))
         return {member.link.name: member.summary for member in self._present()}
 
     def begin(self, agreement: Agreement) -> None:
@@ -70,12 +74,16 @@ class Members:
         self._decided.set()
         self._until(lambda: all(member.ready for member in self._present()))
 
-    def ready(self) -> list[Member]:
-        """In the order of their names. If there is none, waits for one."""
-        if not any(member.ready for member in self._present()):
-            say(f"No site is ready. Waiting up to {duration(self.wait)} for one.")
-            self._until(lambda: any(member.ready for member in self._present()))
-        return [member for member in self._present() if member.ready]
+    def ready(self, enough: Callable[[list[Member]], bool] = bool) -> list[Member]:
+        """In the order of their names. If they are not `enough`, waits for more."""
+
+        def found() -> list[Member]:
+            return [member for member in self._present() if member.ready]
+
+        if not enough(found()):
+            say(f"Too few sites are ready. Waiting up to {duration(self.wait)}.")
+            self._until(lambda: enough(found()))
+        return found()
 
     def absence(self, name: str) -> str:
         """Why a site is not taking part."""
@@ -90,8 +98,11 @@ class Members:
         self.dismiss("the run ended before this site was ready. Ask for its model folder.")
 
     def dismiss(self, cause: str) -> None:
-        for link in list(self._links.values()):
-            link.refuse("the coordinator has stopped", cause)
+        """Of the lines that are about single sites, each hears only its own."""
+        first, *others = cause.split("\n")
+        for name, link in list(self._links.items()):
+            own = [line for line in others if line.startswith(f"Site {name}:")]
+            link.refuse("the coordinator has stopped", "\n".join([first, *own]))
 
     def release(self) -> None:
         """Let the threads go that still wait for an agreement."""

@@ -11,11 +11,12 @@ from pydantic import Field, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from imaging.core.errors import InputError
+from imaging.core.errors import InputError, listing
 from imaging.core.files import atomic
 from imaging.core.progress import say, warn
 from imaging.core.schema import Schema
-from imaging.federation.agreement import Agreement
+from imaging.core.terms import Task
+from imaging.federation.agreement import Agreement, by_label
 from imaging.federation.members import Member, Members, together
 from imaging.federation.scores import SITE_SCORES, SiteScores
 
@@ -32,6 +33,8 @@ class Share(Schema):
     steps: int = 0
     missed: int = 0
     cause: str = ""
+    labels: tuple[str, ...] = ()
+    split: str = ""
 
 
 class State(Schema):
@@ -40,6 +43,10 @@ class State(Schema):
     agreement: Agreement
     shares: dict[str, Share] = Field(default_factory=dict)
     losses: tuple[dict[str, float], ...] = ()
+
+    def is_gone(self, name: str) -> bool:
+        """Whether a site has missed rounds and took no part in the last."""
+        return bool(self.shares.get(name, Share()).missed) and name not in self.losses[-1]
 
 
 class Rounds:
@@ -63,16 +70,28 @@ class Rounds:
             save_file(arrays, scratch, {"state": self.state.model_dump_json()})
 
     def run(self, members: Members, timeout: float) -> None:
+        members.splits |= {name: share.split for name, share in self.state.shares.items() if share.rounds}
+        members.begin(self.state.agreement)
         attempts = 0
-        while len(self.state.losses) < self.state.agreement.rounds:
-            present = members.ready()
+        while (number := len(self.state.losses) + 1) <= self.state.agreement.rounds:
+            present = members.ready(self._enough)
+            if not self._enough(present):
+                lost = listing(map(repr, self.untaught(present)))
+                there = [member.link.name for member in present]
+                absent = [f"Site {name}: {members.absence(name)}" for name in members.invited if name not in there]
+                need = f"a site that has {lost}" if present else "a site"
+                raise InputError("\n".join([f"Round {number} needs {need}. Go on with --resume.", *absent]))
             causes = self._round(present, members, timeout)
             attempts = attempts + 1 if causes else 0
-            if causes and (not present or attempts == _ATTEMPTS):
-                raise InputError(
-                    "\n".join([f"No site finished round {len(self.state.losses) + 1}. Go on with --resume.", *causes])
-                )
+            if attempts == _ATTEMPTS:
+                raise InputError("\n".join([f"No site finished round {number}. Go on with --resume.", *causes]))
             self.save()
+
+    def untaught(self, present: Sequence[Member] = ()) -> list[str]:
+        """The labels that no site has trained on, and none of those `present` could."""
+        taught = {name for share in self.state.shares.values() for name in share.labels}
+        taught.update(name for member in present for name in self._labels_of(member))
+        return [name for name in self.state.agreement.record.labels.names if name not in taught]
 
     def score(self, members: Members) -> dict[str, SiteScores]:
         """What each site finds of the weights as they are."""
@@ -84,6 +103,16 @@ class Rounds:
                 if reply:
                     scores[member.link.name] = SITE_SCORES.validate_json(bytes(reply.metrics.get("scores", b"")))
         return scores
+
+    def _enough(self, present: Sequence[Member]) -> bool:
+        """A classifier cannot do without one of its exclusive classes."""
+        record = self.state.agreement.record
+        needs_all = record.plan.task is Task.CLASSIFY and record.labels.exclusive
+        return bool(present) and not (needs_all and self.untaught(present))
+
+    def _labels_of(self, member: Member) -> tuple[str, ...]:
+        counts = by_label(self.state.agreement.record.labels, member.summary, member.summary.counts)
+        return tuple(name for name, count in counts.items() if count)
 
     def _round(self, present: Sequence[Member], members: Members, timeout: float) -> list[str]:
         """If no site finishes it, returns why."""
@@ -120,9 +149,10 @@ class Rounds:
                 warn(f"Round {number + 1} goes without site {name}: {cause}")
             shares[name] = shares[name].model_copy(update={"missed": shares[name].missed + 1, "cause": cause})
         for member, _ in finished:
-            name, size = member.link.name, member.summary.model_dump(include={"cases", "patients"})
+            name, size = member.link.name, member.summary.model_dump(include={"cases", "patients", "split"})
+            members.splits[name] = member.summary.split
             done = {"rounds": shares[name].rounds + 1, "steps": shares[name].steps + steps[name]}
-            shares[name] = shares[name].model_copy(update=size | done)
+            shares[name] = shares[name].model_copy(update=size | done | {"labels": self._labels_of(member)})
         losses = {member.link.name: float(reply.metrics["loss"]) for member, reply in finished}
         self.state = State(agreement=state.agreement, shares=shares, losses=(*state.losses, losses))
         say(f"Round {number + 1} of {rounds}: loss " + ", ".join(f"{n} {loss:.3f}" for n, loss in losses.items()))

@@ -1,5 +1,6 @@
 """All that a site says about its data before training: counts, shares and quantiles, and nothing case by case."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
@@ -8,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from imaging.core.errors import InputError, listing
+from imaging.core.files import digest
 from imaging.core.schema import Schema
 from imaging.core.terms import Modality, Split, Task
-from imaging.data import Cohort, Labels
+from imaging.data import Case, Cohort, Labels
 from imaging.data.problems import Log
 from imaging.data.screening import apply_labels
 from imaging.planning.augmentation import plan_augmentation
@@ -21,13 +24,15 @@ from imaging.planning.plan import Axis, BatchAugment, Fraction
 
 _QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)  # each stands for a fifth of the cases
 _MOST_ROWS = 240
+_PLAIN = re.compile(r"blank|-?\d{1,3}", re.IGNORECASE)  # other stored labels are free text, and their rules stay here
 _VETO = 0.2  # the share of the cases whose sites can rule a flip out
 
 Axes = tuple[PositiveFloat, ...]
 
 
 class Summary(Schema):
-    """`cases`, `patients` and `counts` (of each label) are those for training; `held` cases are not.
+    """`cases` and `patients` are for training; `held` cases are not. Of the cases for which each label is `known`,
+    `counts` have it. `split` is a keyed hash of the training cases together, which shows only whether they change.
 
     `extents` and `spacings` are quantiles of each axis, in millimetres or, without spacings, in pixels. `kept` is the
     median share of each axis that a crop keeps, and `thickness` that of each label. `histogram` has each channel's
@@ -44,6 +49,8 @@ class Summary(Schema):
     patients: NonNegativeInt
     held: NonNegativeInt
     counts: tuple[NonNegativeInt, ...]
+    known: tuple[NonNegativeInt, ...]
+    split: str
     extents: tuple[Axes, ...]
     spacings: tuple[Axes, ...]
     kept: Axes
@@ -62,7 +69,7 @@ class Summary(Schema):
         if (
             {len(sides) for sides in axes} != {self.dims}
             or {len(self.extents), len(self.spacings or self.extents)} != {len(_QUANTILES)}
-            or {len(self.counts), len(self.thickness), len(self.labels.members or self.counts)}
+            or {len(self.counts), len(self.known), len(self.thickness), len(self.labels.members or self.counts)}
             != {len(self.labels.names)}
             or {len(self.hounsfield), len(self.air)} != {len(self.histogram)}
         ):
@@ -70,9 +77,11 @@ class Summary(Schema):
         return self
 
 
-def summarise(cohort: Cohort, data: Fingerprint, hardware: Hardware) -> Summary:
+def summarise(cohort: Cohort, data: Fingerprint, hardware: Hardware, secret: str) -> Summary:
+    _refuse_ids(cohort)
     training = cohort.part(Split.TRAIN)
-    answers = apply_labels(training, cohort.facts, cohort.labels, cohort.task, Log())[1]
+    answers = _answers(cohort, training)
+    rewrites = {old: new for old, new in cohort.labels.rewrites.items() if _PLAIN.fullmatch(old)}
     measured = np.isfinite(data.spacings).all(axis=1)
     spacings = data.spacings[measured] if measured.mean() > 0.5 else None
     flips = plan_augmentation(Decisions("", BatchAugment(), {}), data, cohort.task, cohort.labels, 1).flips
@@ -83,11 +92,13 @@ def summarise(cohort: Cohort, data: Fingerprint, hardware: Hardware) -> Summary:
         modality=None if cohort.modality is Modality.OTHER else cohort.modality,
         usual_channels=Counter(cohort.facts[case.id].channels for case in training).most_common(1)[0][0],
         channel_names=cohort.channel_names,
-        labels=cohort.labels,
+        labels=cohort.labels.model_copy(update={"rewrites": rewrites}),
         cases=len(training),
         patients=len({case.patient for case in training} - {None}),
         held=len(cohort.cases) - len(training),
-        counts=tuple((np.array(list(answers.values())) > 0).sum(axis=0).tolist()),
+        counts=tuple((answers > 0).sum(axis=0).tolist()),
+        known=tuple(np.isfinite(answers).sum(axis=0).tolist()),
+        split=digest(secret, sorted(case.id for case in training)),
         extents=_quantiles(data.shapes if spacings is None else data.shapes[measured] * spacings),
         spacings=() if spacings is None else _quantiles(spacings),
         kept=_rounded(np.median(data.crops / data.shapes, axis=0)),
@@ -103,6 +114,13 @@ def summarise(cohort: Cohort, data: Fingerprint, hardware: Hardware) -> Summary:
         histogram=tuple({int(place): float(own[place]) for place in np.flatnonzero(own)} for own in shares),
         hardware=Hardware(hardware.kind, "the slowest site", hardware.rate, hardware.memory, hardware.precision),
     )
+
+
+def count_patients(cohort: Cohort, cases: Sequence[Case]) -> dict[str, int]:
+    """How many of these cases' patients have each label."""
+    patients = np.array([case.patient or case.id for case in cases])
+    held = zip(cohort.labels.names, _answers(cohort, cases).T, strict=True)
+    return {name: len(set(patients[answers > 0])) for name, answers in held}
 
 
 def stand_in(summaries: Sequence[Summary], places: Sequence[Sequence[int | None]], labels: int) -> Fingerprint:
@@ -141,6 +159,22 @@ def stand_in(summaries: Sequence[Summary], places: Sequence[Sequence[int | None]
             )
         )
     return Fingerprint.merge(parts, max(len(summary.histogram) for summary in summaries))
+
+
+def _answers(cohort: Cohort, cases: Sequence[Case]) -> NDArray[np.float32]:
+    return np.array(list(apply_labels(cases, cohort.facts, cohort.labels, cohort.task, Log())[1].values()))
+
+
+def _refuse_ids(cohort: Cohort) -> None:
+    """The names of classes are sent, so they must not be those of patients."""
+    labels, patients = cohort.labels, {case.patient for case in cohort.cases} - {None}
+    if cohort.task is Task.CLASSIFY and not labels.selective and 1 < len(labels.names) == len(patients):
+        holders = count_patients(cohort, cohort.cases)
+        if set(holders.values()) == {1}:
+            raise InputError(
+                f"Each class ({listing(holders, 3)}) belongs to one patient, so they may be ids. Nothing was sent. "
+                "Name another column with --target, or confirm them with --set 'labels=[NAME, ...]'."
+            )
 
 
 def _quantiles(rows: NDArray[Any]) -> tuple[Axes, ...]:

@@ -34,6 +34,8 @@ def _blocks(record: Record, metrics: Summary) -> Iterator[str]:
         "all sites. No image left its site. Nothing checked whether sites share patients, nor whether the starting "
         "weights had seen them; if so, the scores are too high."
     )
+    if run["untaught"]:
+        yield f"**No site that trained had {as_text(', '.join(run['untaught']))}, so the model has not learnt that.**"
     if record.calibration:
         yield (
             "Its probabilities are corrected for how common each class is, and are not otherwise calibrated."
@@ -49,7 +51,7 @@ def _blocks(record: Record, metrics: Summary) -> Iterator[str]:
     yield from markdown_table(Table("", "", head, rows))
     scored = {name for split in _SPLITS for name in metrics.get(split, {}).get("sites", ())}
     if silent := [name for name in run["sites"] if name not in scored]:
-        yield as_text(f"No scores came from {', '.join(silent)}: absent at the end, or with too few held-out cases.")
+        yield as_text(f"No scores came from {', '.join(silent)}: absent at the end, or with too few held-out patients.")
     yield "## Plan"
     yield from markdown_table(plan_table(record))
 
@@ -65,6 +67,7 @@ def _score_table(summary: Summary) -> Table:
         rows.append([Cell(name), Cell(f"{site['cases']:,}"), Cell(f"{site['patients']:,}"), *cells])
     head = [*(title(measure, {}) for measure in _SHOWN[main]), *(f"{title(main, {})}: {label}" for label in labels)]
     note = "Each site scored the model on cases that it held back, image by image, with 95% intervals."
+    note += " A label that just one of its patients has is left out."
     if summary[main] is not None:
         note += f" The mean {title(main, {})} of the sites, weighted by their cases, is {summary[main]:.3f}."
     return Table("", note, ["Site", "Images", "Patients", *head], rows)

@@ -1,6 +1,7 @@
 """`imaging federate coordinator`."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from imaging.core.errors import Failure, InputError, listing, suggestion
 from imaging.core.files import remove, write_csv, write_text
-from imaging.core.progress import say
+from imaging.core.progress import say, warn
 from imaging.core.terms import Task
 from imaging.federation.agreement import Agreement, Pool, pool
 from imaging.federation.balance import calibration_from_counts
@@ -20,15 +21,17 @@ from imaging.federation.rounds import Rounds, State
 from imaging.federation.scores import combined
 from imaging.federation.wire import set_weights, weights_of
 from imaging.inference.folder import Record, write_model
+from imaging.inference.loading import load
 from imaging.inference.model import Model
 from imaging.networks.build import build_network
 from imaging.planning.hardware import this_cpu
-from imaging.planning.plan import Plan
+from imaging.planning.plan import NO_WEIGHTS, PRETRAINED, Plan
 from imaging.planning.planner import STEP_SECONDS
 from imaging.report.federation import federation_card
+from imaging.training.sources import read_source
 from imaging.training.start import starting_network
 from imaging.workflows.federate import FederatedRun, settle_for
-from imaging.workflows.output import FAILURES, check_output, replacing, write_failures
+from imaging.workflows.output import FAILURES, check_output, read_failures, replacing, write_failures
 from imaging.workflows.prepare import plan_for, show_plan
 from imaging.workflows.settings import Settings
 from imaging.workflows.train import shareable_plan
@@ -39,19 +42,22 @@ _TURN, _MOST_ROUNDS = 10, 100  # by default a site takes this many steps a round
 
 
 def coordinate(out: Path, file: Path, overwrite: bool, given: dict[str, Any]) -> FederatedRun:
-    resume = given.pop("resume", False) and (out / _CHECKPOINT).is_file()
+    resume = given.pop("resume", False)
     options = Coordinating.parse({key: given.pop(key) for key in Coordinating.model_fields if key in given}, "Options")
     settings, credential = settle_for("coordinator", given), CoordinatorCredential.read(file)
     invited = site_names(options.sites or tuple(credential.sites))
     if unknown := [name for name in invited if name not in credential.sites]:
         raise InputError(f"--sites: {file} knows no site '{unknown[0]}'. {suggestion(unknown[0], credential.sites)}")
+    if resume and not (out / _CHECKPOINT).exists() and "federation" in (metrics := _finished_metrics(out)):
+        return FederatedRun(out, load(out, device="cpu"), metrics, read_failures(out))
+    resume = resume and (out / _CHECKPOINT).is_file()
     check_output(out, None, _FILES, overwrite or resume)
     rounds = Rounds.resumed(out / _CHECKPOINT) if resume else None
     members = Members(invited, options.wait)
     with listening(options.address, credential, invited, members.greet):
         try:
             say(f"Listening on {options.address}.")
-            offers = members.gather()
+            offers = members.gather([name for name in invited if not (rounds and rounds.state.is_gone(name))])
             if rounds:
                 say(f"Going on after round {len(rounds.state.losses)}, with the plan that the run began with.")
             elif len(offers) < 2:
@@ -66,7 +72,6 @@ def coordinate(out: Path, file: Path, overwrite: bool, given: dict[str, Any]) ->
                 rounds.save()
                 if not resume:
                     write_text(out / "config.yaml", settings.resolved(plan))
-                members.begin(rounds.state.agreement)
                 rounds.run(members, options.timeout)
                 return _conclude(rounds, members, out)
         except InputError as error:
@@ -76,10 +81,15 @@ def coordinate(out: Path, file: Path, overwrite: bool, given: dict[str, Any]) ->
             members.release()
 
 
+def _finished_metrics(out: Path) -> dict[str, Any]:
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads((out / "metrics.json").read_bytes())) if (out / "model").is_dir() else {}
+    return {}
+
+
 def _begin(sites: Pool, plan: Plan, seed: int, options: Coordinating, checkpoint: Path) -> Rounds:
     """Fix what the sites will train, and make the first weights."""
-    labels, cases = sites.kind.labels, sum(site.cases for site in sites.sites.values())
-    steps = plan.schedule.steps or 1
+    labels, steps = sites.kind.labels, plan.schedule.steps or 1
     if options.rounds and options.rounds * len(sites.sites) > steps:
         raise InputError(f"--rounds: {steps} steps are too few for that many rounds. Give fewer, or more --steps.")
     network, origin = starting_network(plan, labels, seed, None, sites.kind.channel_names)
@@ -89,11 +99,11 @@ def _begin(sites: Pool, plan: Plan, seed: int, options: Coordinating, checkpoint
         unit=sites.cohort.unit,
         channel_names=sites.kind.channel_names,
         origin=origin,
-        calibration=calibration_from_counts(plan, labels, cases, sites.counts),
+        calibration=calibration_from_counts(plan, labels, sites.known, sites.counts),
     )
     rounds = options.rounds or int(np.clip(steps // (_TURN * len(sites.sites)), 1, _MOST_ROUNDS))
     agreement = Agreement(
-        kind=sites.kind, record=record, cases=cases, counts=sites.counts, rounds=rounds, pull=options.pull
+        kind=sites.kind, record=record, known=sites.known, counts=sites.counts, rounds=rounds, pull=options.pull
     )
     say(
         f"Task      {plan.task}: {listing(labels.names)}"
@@ -106,12 +116,26 @@ def _begin(sites: Pool, plan: Plan, seed: int, options: Coordinating, checkpoint
 
 def _plan(sites: Pool, settings: Settings) -> Plan:
     """Without --steps, as many as fit the time that the planner would choose for the pooled data."""
+    if sites.kind.dims == 3:
+        _check_orientation(settings)
     plan = plan_for(sites.cohort, sites.fingerprint, settings, sites.hardware)
     if not plan.schedule.time:
         return plan
     schedule = plan.schedule.model_copy(update={"time": None, "steps": round(plan.schedule.time / STEP_SECONDS)})
     reasons = {key.replace("schedule.time", "schedule.steps"): why for key, why in plan.reasons.items()}
     return plan.model_copy(update={"schedule": schedule, "reasons": reasons})
+
+
+def _check_orientation(settings: Settings) -> None:
+    """Ordinary training opens a case to see how to turn volumes for such weights, and a coordinator has none."""
+    weights = settings.network.weights
+    if weights in (NO_WEIGHTS, PRETRAINED) or {"axes", "orientation"} & settings.preprocessing.model_fields_set:
+        return
+    if (earlier := read_source(weights).record) and earlier.plan.preprocessing.orientation != "RAS":
+        raise InputError(
+            "--weights: these saw volumes as they were stored, and the coordinator has none to learn the turn from. "
+            "Give --set preprocessing.axes=[...] as the plan of a short `imaging train` at a site shows it."
+        )
 
 
 def _conclude(rounds: Rounds, members: Members, out: Path) -> FederatedRun:
@@ -124,8 +148,11 @@ def _conclude(rounds: Rounds, members: Members, out: Path) -> FederatedRun:
         "mu": state.agreement.pull,
         "rounds": total,
         "steps": sum(share.steps for share in state.shares.values()),
-        "sites": {name: share.model_dump(exclude={"cause"}) for name, share in state.shares.items()},
+        "untaught": rounds.untaught(),
+        "sites": {name: share.model_dump(exclude={"cause", "split", "labels"}) for name, share in state.shares.items()},
     }
+    if untaught := rounds.untaught():
+        warn(f"No site that trained has {listing(map(repr, untaught))}, so the model has not learnt that.")
     failures = []
     for name, share in state.shares.items():
         if share.missed:

@@ -20,7 +20,7 @@ from imaging.federation.line import take_part
 from imaging.federation.local import LocalTraining, module_at_site, plan_at_site
 from imaging.federation.options import Joining
 from imaging.federation.scores import SITE_SCORES, SiteScores, shareable
-from imaging.federation.summary import summarise
+from imaging.federation.summary import count_patients, summarise
 from imaging.federation.wire import set_weights
 from imaging.inference.folder import write_model
 from imaging.inference.model import Model
@@ -46,7 +46,7 @@ def join(data: Data, out: Path, file: Path, overwrite: bool, given: dict[str, An
     options = Joining.parse({key: given.pop(key) for key in Joining.model_fields if key in given}, "Options")
     settings, credential = settle_for("site", given), SiteCredential.read(file)
     check_output(out, data, _FILES, overwrite)
-    site = Site(credential.name, data, settings)
+    site = Site(credential, data, settings)
     card = take_part(site, credential, options)
     with replacing(out, _FILES, overwrite=overwrite):
         return site.write(out, card)
@@ -55,14 +55,14 @@ def join(data: Data, out: Path, file: Path, overwrite: bool, given: dict[str, An
 class Site:
     """One site's cases, and its answers to the coordinator."""
 
-    def __init__(self, name: str, data: Data, settings: Settings) -> None:
-        self.name, self.settings = name, settings
+    def __init__(self, credential: SiteCredential, data: Data, settings: Settings) -> None:
+        self.name, self.settings = credential.name, settings
         self.found, self.fingerprint = study(data, settings, share=True)
         self.factors = find_factors(self.found, settings.by, settings.site)
-        self.summary = summarise(self.found, self.fingerprint, find_hardware(settings.device))
+        self.summary = summarise(self.found, self.fingerprint, find_hardware(settings.device), credential.token)
         self.agreement: Agreement | None = None
         if (count := self.summary.patients or self.summary.cases) < _FEW:
-            warn(f"Site {name} trains on just {count} patient(s), so its summary and weights say much about each.")
+            warn(f"Site {self.name} trains on just {count} patient(s), so its summary and weights say much about each.")
 
     def prepare(self, agreement: Agreement) -> None:
         if agreement == self.agreement:
@@ -93,6 +93,7 @@ class Site:
         set_weights(network, weights)
         self.model = Model(record, network, self.local.hardware)
         self.parts: list[Assessment] = []
+        self.scores: SiteScores = {}
         failures = [*self.cohort.failures, *self.local.data.store.failures.values()]
         for split in (Split.VALIDATION, Split.TEST):
             observer = Observer(self.cohort, settings.tolerance)
@@ -101,15 +102,20 @@ class Site:
             if observer.observations:
                 results = results_of(observer, record, None)
                 self.parts.append(assess(split.value, observer, results, record, self.factors, {"cross_fitted": False}))
+                holders = count_patients(self.cohort, [one.case for one in observer.observations])
+                if scores := shareable(self.parts[-1].summary, holders):
+                    self.scores[split] = scores
         self.failures: tuple[Failure, ...] = tuple(failures)
-        self.scores = shareable({part.name: part.summary for part in self.parts})
         return self.scores
 
     def write(self, out: Path, card: str) -> FederatedRun:
         """A run folder of the site's own, with all that names its cases. The model comes last."""
         cohort, model = self.cohort, self.model
         write_splits(out / "splits.csv", cohort, ())
-        sent = {"summary": self.summary.model_dump(mode="json"), "scores": SITE_SCORES.dump_python(self.scores)}
+        sent = {
+            "summary": self.summary.model_dump(mode="json"),
+            "scores": SITE_SCORES.dump_python(self.scores, mode="json"),
+        }
         write_text(out / "sent.json", json.dumps(sent, indent=1))
         metrics = write_numbers(out, "validation.csv", self.parts)
         if self.parts:

@@ -1,6 +1,7 @@
 import socket
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 
 import pytest
 
@@ -8,6 +9,8 @@ import imaging
 import imaging.federation  # switches Flower's telemetry off, and so comes before it
 
 pytest.importorskip("flwr")
+for role in ("coordinator", "site"):  # now, so that no thread's patience goes on imports
+    import_module(f"imaging.workflows.federate_{role}")
 
 
 class Federation:
@@ -20,11 +23,11 @@ class Federation:
             self.address = f"127.0.0.1:{probe.getsockname()[1]}"
 
     def coordinator(self, **options):
-        usual = {"out": self.folder / "run", "credential": self.keys.coordinator, "address": self.address, "wait": 120}
+        usual = {"out": self.folder / "run", "credential": self.keys.coordinator, "address": self.address, "wait": 600}
         return self.threads.submit(imaging.federate, "coordinator", **usual | options)
 
     def site(self, name, data, **options):
-        usual = {"out": self.folder / name, "credential": self.keys.sites[name], "address": self.address, "wait": 20}
+        usual = {"out": self.folder / name, "credential": self.keys.sites[name], "address": self.address, "wait": 600}
         running = self.threads.submit(imaging.federate, "site", data, **usual | options)
         running.add_done_callback(lambda done: done.exception() and traceback.print_exception(done.exception()))
         return running

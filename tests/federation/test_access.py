@@ -32,7 +32,8 @@ def test_only_invited_sites_with_their_own_credential_get_in(federation, picture
     assert {host.removeprefix("::ffff:") for host in hosts} == {"127.0.0.1"}
 
     south = net.site("south", scans, task="segment")
-    assert all("D, and the others'" in refusal(one) for one in (coordinator, north, south))
+    assert all("its images are 3D, and the others' 2D" in refusal(one) for one in (coordinator, south))
+    assert "needs two sites whose data fit" in refusal(north)
     assert sorted(path.name for path in net.folder.iterdir()) == ["keys"]
 
 

@@ -5,9 +5,11 @@ import torch
 import imaging
 from imaging.data import gather
 from imaging.federation.agreement import pool
+from imaging.federation.balance import calibration_from_counts
 from imaging.federation.labels import localised
 from imaging.federation.local import Proximal
 from imaging.federation.rounds import deal
+from imaging.federation.scores import shareable
 from imaging.federation.summary import summarise
 from imaging.planning.fingerprint import take_fingerprint
 from imaging.planning.planner import make_plan
@@ -19,7 +21,7 @@ BOTH = {"disc": [DISC], "square": [SQUARE]}
 
 def summary(data, hardware=LAPTOP, **options):
     cohort = gather(data, settle(options), seed=0, cache=None, share=True)
-    return summarise(cohort, take_fingerprint(cohort, None), hardware)
+    return summarise(cohort, take_fingerprint(cohort, None), hardware, "secret")
 
 
 def agree(*sites, **options):
@@ -123,3 +125,33 @@ def test_the_proximal_term_is_half_mu_times_the_squared_distance():
     network.weight.data += 2
     loss().backward()
     assert (loss().item(), *network.weight.grad[0].tolist()) == pytest.approx([4, 1, 1, 1])
+
+
+def test_a_config_for_both_roles_may_hold_rules_for_the_sites(pictures):
+    for rules, names in (
+        ({"blank": 0, "GTV_Smith": "ignore"}, ("100", "200")),
+        ({"disc": DISC, 200: "ignore"}, ("disc",)),
+    ):
+        site = summary(pictures, task="segment", labels=rules)
+        assert agree(site, site, labels=rules).kind.labels.names == names
+        assert "Smith" not in site.model_dump_json()
+
+
+def test_patient_ids_are_not_sent_as_classes(pictures):
+    with pytest.raises(imaging.InputError, match="may be ids"):
+        summary(pictures, target="patient_id", where={"patient_id": ["person-1", "person-2", "person-3"]})
+
+
+def test_unknown_findings_do_not_lower_the_threshold(pictures):
+    site = summary(pictures, target="disc,square", labels={"no": "ignore"})
+    sites = agree(site, site)
+    plan = make_plan(sites.cohort, sites.fingerprint, LAPTOP, settle({"steps": 10}))
+    assert min(calibration_from_counts(plan, sites.kind.labels, sites.known, sites.counts).thresholds) > 0.95
+
+
+def test_no_score_is_one_patients_own():
+    rows = {name: {"dice": {"value": dice, "low": 0, "high": 1}} for name, dice in (("liver", 0.9), ("cyst", 0.3))}
+    level = {"overall": {"dice": {"value": 0.6, "low": 0, "high": 1}}, "classes": rows}
+    assert shareable({"cases": 30, "patients": 1, "per_image": level}, {"liver": 1, "cyst": 1}) is None
+    sent = shareable({"cases": 30, "patients": 4, "per_image": level}, {"liver": 4, "cyst": 1}).per_image
+    assert (sent.overall["dice"]["value"], sent.classes["cyst"]["dice"]["value"]) == (0.9, None)

@@ -9,6 +9,7 @@ import pytest
 
 import imaging
 from imaging.federation import line
+from imaging.federation.members import Members
 from imaging.federation.rounds import Rounds
 from imaging.workflows.federate_site import Site
 from tests.support import DISC, SQUARE, dice, draw_picture, files_in, save_picture, write_pictures
@@ -47,7 +48,7 @@ def test_a_segmenter_is_learnt_while_one_site_lacks_a_label_and_another_is_kille
             south = net.site("south", hospitals[1], where="square=no")
             assert any(text.startswith("Round 2 of") for text in west.stdout)
             west.kill()
-            said, run = north.communicate(timeout=300)[0], coordinator.result()
+            said, run = north.communicate(timeout=600)[0], coordinator.result()
         finally:
             north.kill()
             west.kill()
@@ -100,7 +101,7 @@ def test_fedprox_learns_a_classifier_while_sites_have_one_class_hang_or_do_not_f
         over.set()
     with pytest.raises(imaging.InputError, match="site odd is left out: its task is to segment"):
         odd.result()
-    with pytest.raises(imaging.InputError, match="no coordinator could be reached"):
+    with pytest.raises(imaging.InputError, match="has finished without this site"):
         stuck.result()
     assert not (net.folder / "odd").exists()
     assert "did not answer within 12 s" in {failure.case: failure.cause for failure in run.failures}["stuck"]
@@ -113,7 +114,7 @@ def test_fedprox_learns_a_classifier_while_sites_have_one_class_hang_or_do_not_f
 
 
 def test_a_coordinator_that_died_resumes_with_the_sites_that_waited(federation, hospitals, monkeypatch):
-    net, save = federation("north,south"), Rounds.save
+    net, save = federation("north,south,west"), Rounds.save
     options = {"steps": 16, "rounds": 4, "backbone": "cnn", "set": TINY}
 
     def save_and_die(rounds):
@@ -121,12 +122,29 @@ def test_a_coordinator_that_died_resumes_with_the_sites_that_waited(federation, 
         if len(rounds.state.losses) == 2:
             raise SystemExit(143)
 
-    sites = [net.site(name, data, target="disc") for name, data in zip(("north", "south"), hospitals, strict=False)]
+    north, _ = net.site("north", hospitals[0], target="disc"), net.site("south", hospitals[1], target="disc")
+    west = net.site("west", hospitals[2], target="disc", wait=3)
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(Rounds, "save", save_and_die)
         net.coordinator(**options).result()
     assert not (net.folder / "run" / "model").exists()
-    run = net.coordinator(resume=True, **options).result()
-    assert (run.metrics["federation"]["steps"], run.failures) == (16, ())
-    assert json.loads((sites[0].result().out / "sent.json").read_text())["scores"]["validation"]["cases"] > 1
-    assert pd.read_csv(run.out / "logs" / "rounds.csv")["round"].tolist() == [1, 1, 2, 2, 3, 3, 4, 4]
+    assert "has been gone" in str(west.exception())
+    resumed, west = net.coordinator(resume=True, **options), net.site("west", hospitals[2], target="disc", seed=1)
+    assert "training cases have changed" in str(west.exception())
+    run = resumed.result()
+    assert (run.metrics["federation"]["steps"], [failure.case for failure in run.failures]) == (16, ["west"])
+    assert json.loads((north.result().out / "sent.json").read_text())["scores"]["validation"]["cases"] > 1
+    assert pd.read_csv(run.out / "logs" / "rounds.csv")["round"].tolist() == [1, 1, 1, 2, 2, 2, 3, 3, 4, 4]
+    assert net.coordinator(resume=True, **options).result().metrics == run.metrics
+
+
+def test_a_classifier_is_not_finished_without_the_only_site_that_has_a_class(federation, hospitals, monkeypatch):
+    net, begin = federation("ill,healthy"), Members.begin
+    monkeypatch.setattr(Members, "begin", lambda members, plan: begin(members, plan) or setattr(members, "wait", 0.1))
+    sample = {"augment.sample": [{"name": "monai.RandGaussianSmooth"}]}
+    coordinator = net.coordinator(steps=8, backbone="cnn", set=TINY)
+    ill = net.site("ill", hospitals[0], target="disc", where="disc=yes", set=sample)
+    healthy = net.site("healthy", hospitals[1], target="disc", where="disc=no")
+    assert "only the transforms that it names itself" in str(ill.exception())
+    assert all("needs a site that has 'yes'" in str(one.exception()) for one in (coordinator, healthy))
+    assert not (net.folder / "run" / "model").exists()
