@@ -42,7 +42,7 @@ def gather_unlabelled(data: Data, options: DataOptions, *, seed: int, cache: Pat
         "target": _FOLDER,
         "labels": {NORMAL: ["*"]},
     }
-    return as_cohort(examine(found, DataOptions(**alike), log, seed=seed, cache=cache))
+    return as_cohort(examine(found, DataOptions.model_validate(alike), log, seed=seed, cache=cache))
 
 
 def gather_beside(data: Path, options: DataOptions, labelled: Cohort, cache: Path | None) -> Cohort:
