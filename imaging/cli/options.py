@@ -12,8 +12,8 @@ from imaging.core.terms import Modality, Task
 Verb = Callable[..., None]
 
 
-def option(name: str, kind: Any, metavar: str | None, help: str) -> inspect.Parameter:
-    declared = typer.Option(f"--{name}", metavar=metavar, help=help, show_default=False)
+def option(name: str, kind: Any, metavar: str | None, help: str, negatable: bool = False) -> inspect.Parameter:
+    declared = typer.Option(f"--{name}" + f"/--no-{name}" * negatable, metavar=metavar, help=help, show_default=False)
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, declared]
     )
@@ -43,7 +43,9 @@ PLAN_OPTIONS = [
 ]
 PREDICT_OPTIONS = [
     option("probabilities", bool, None, "Also write a probability map for each label of a segmenter."),
-    option("flips", bool, None, "Average over the mirror images that training used. Slower."),
+    option(
+        "flips", bool, None, "Average over mirror images. Slower. Default: only for nnU-Net models.", negatable=True
+    ),
     option("explain", bool, None, "Also draw each result over its image: a class-activation map, or the outlines."),
 ]
 FEW_LABELS = [

@@ -79,7 +79,7 @@ class Model:
         image: Picture | Sequence[Picture],
         *,
         columns: Mapping[str, object] | None = None,
-        flips: bool = False,
+        flips: bool | None = None,
         probabilities: bool = False,
     ) -> Prediction:
         """For a file, a series folder, an image in memory, or a list of files that are one case's channels.
@@ -98,7 +98,7 @@ class Model:
         self.check_columns(row, "predict(columns=...)")
         names = [str(one) if isinstance(one, str | Path) else str(place) for place, one in enumerate(pictures)]
         views = {name: self.voxels(self._read(one)) for name, one in zip(names, pictures, strict=True)}
-        return self.classify([Study(views, row)], flips)[0]
+        return self.classify([Study(views, row)], bool(flips))[0]
 
     def check_columns(self, columns: Collection[str], where: str) -> None:
         """Refuse clinical data that lacks a column which the model needs."""
@@ -136,8 +136,9 @@ class Model:
         return found
 
     @torch.inference_mode()
-    def segment(self, image: Image, flips: bool = False, probabilities: bool = False) -> MaskPrediction:
+    def segment(self, image: Image, flips: bool | None = None, probabilities: bool = False) -> MaskPrediction:
         plan, labels = self.plan, self.labels
+        flips = plan.network.mirrored if flips is None else flips
         sample, frame = preprocess(image, plan)
         zoomed = sample.zoomed(plan.network.zoom).image
         count = 1 if labels.exclusive else len(labels.names)

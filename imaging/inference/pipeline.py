@@ -54,7 +54,7 @@ def run_model(
     cases: Sequence[Case],
     finish: Callable[[Case, Prediction], Result],
     *,
-    flips: bool = False,
+    flips: bool | None = None,
     probabilities: bool = False,
 ) -> Iterator[Result | Failure]:
     """One outcome a case. `finish` runs on the thread that made the prediction.
@@ -80,7 +80,7 @@ def run_model(
             if views:
                 named = {view.name or case.id: voxels for view, voxels in views.items()}
                 ready.append((replace(case, views=tuple(views)), Study(named, case.columns)))
-        predictions = model.classify([study for _, study in ready], flips)
+        predictions = model.classify([study for _, study in ready], bool(flips))
         return outcomes + [finish(case, found) for (case, _), found in zip(ready, predictions, strict=True)]
 
     reuse_freed_memory()

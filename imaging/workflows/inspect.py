@@ -10,13 +10,14 @@ from imaging.data import Audit, Data, Effect, Kind, Problem, audit, case_table
 from imaging.data.lone_table import find_table
 from imaging.planning.fingerprint import take_fingerprint
 from imaging.planning.hardware import this_cpu
-from imaging.planning.plan import Plan
+from imaging.planning.plan import NO_WEIGHTS, PRETRAINED, Plan
 from imaging.planning.planner import make_plan
 from imaging.report.inspection import inspection_page
 from imaging.report.inspection_summary import label_map_text
 from imaging.report.inspection_text import inspection_text
 from imaging.workflows.columns import with_columns
 from imaging.workflows.output import FAILURES, check_output, replacing, write_failures
+from imaging.workflows.prepare import plan_for
 from imaging.workflows.settings import Settings, settle
 
 PAGE = "inspection.html"
@@ -61,7 +62,10 @@ def _with_plan(found: Audit, settings: Settings) -> tuple[Audit, Plan | None]:
         cohort = with_columns(found.cohort, settings)
         notes = [Problem(Kind.COLUMNS, Effect.WARNS, "", note) for note in cohort.notes[len(found.cohort.notes) :]]
         found = replace(found, cohort=cohort, problems=(*found.problems, *notes))
-        return found, make_plan(cohort, take_fingerprint(cohort, settings.cache), this_cpu(), settings)
+        fingerprint = take_fingerprint(cohort, settings.cache)
+        if settings.network.weights in (NO_WEIGHTS, PRETRAINED):  # which needs no torch
+            return found, make_plan(cohort, fingerprint, this_cpu(), settings)
+        return found, plan_for(cohort, fingerprint, settings, this_cpu())
     except InputError as error:
         return replace(found, problems=(*found.problems, Problem(Kind.SETUP, Effect.STOPS, "", str(error)))), None
 

@@ -54,7 +54,7 @@ def predict(
     *,
     format: MaskFormat | str | None = None,
     probabilities: bool | None = False,
-    flips: bool | None = False,
+    flips: bool | None = None,
     explain: bool | None = False,
     overwrite: bool = False,
     **options: Any,
@@ -65,7 +65,7 @@ def predict(
     If `out` holds an unfinished prediction with the same model, input and options, it goes on from there.
     """
     settings, out = settle(options), Path(out)
-    wanted = Wanted(format and str(format), bool(probabilities), bool(flips), bool(explain))
+    wanted = Wanted(format and str(format), bool(probabilities), flips, bool(explain))
     if not isinstance(model, Model) and (processes := count_processes(settings.device)) > 1:
         return launch(partial(predict, model, input, out, overwrite=overwrite, **asdict(wanted), **options), processes)
     with joined(out) as ranks:
@@ -107,7 +107,7 @@ def _predict(model: Model, inputs: Inputs, out: Path, wanted: Wanted, ranks: Ran
         own.begin()
         waiting = [case for case in inputs.cases if case.id not in done]
         mine = list(chain.from_iterable(batches(model, waiting)[ranks.rank :: ranks.size]))
-        options = {"flips": wanted.flips, "probabilities": wanted.probabilities}
+        options: dict[str, Any] = {"flips": wanted.flips, "probabilities": wanted.probabilities}
         outcomes = run_model(tuned_for(model, len(waiting)), mine, partial(recorder.record, own), **options)
         return list(filter(None, track(outcomes, "Predicting", len(mine)))), set(own.places)
 

@@ -31,7 +31,7 @@ class Wanted:
 
     format: str | None
     probabilities: bool
-    flips: bool
+    flips: bool | None
     explain: bool
 
 
