@@ -53,7 +53,6 @@ def _searchable(keys: tuple[str, ...]) -> tuple[str, ...]:
 class FewLabelOptions(Schema):
     """Every option is described in docs/few-labels.md."""
 
-    unlabelled: Path | None = None
     confidence: float = Field(default=0.95, gt=0.5, lt=1)
     search: Annotated[Words, AfterValidator(_searchable)] = ()
     trials: int = Field(default=6, ge=2)
