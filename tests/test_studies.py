@@ -197,8 +197,17 @@ def test_a_step_keeps_within_the_batch_and_ends_on_whole_studies(data):
         data[1], target="spot", group="study", backbone="cnn", steps=30, set={"schedule.batch": 8}
     )
     batches = [prepared.sampler.draw(step) for step in range(30)]
-    assert max(len(batch["image"]) for batch in batches) == 8
+    assert max(len(batch["image"]) - len(batch.get("fixed", ())) for batch in batches) == 8
     assert (batches[0]["slots"].shape, max(batch["slots"].shape[1] for batch in batches)) == ((8, 1), 4)
+
+
+def test_attention_finds_the_image_also_where_few_studies_fit_a_step(data, tmp_path):
+    small = {"network.features": [8, 16], "schedule.batch": 12}
+    run = imaging.train(data[0], tmp_path / "run", target="spot", group="study", backbone="cnn", steps=120, set=small)
+    found, table = predicted(run.out, data[1], tmp_path / "out"), data[2]
+    witness = table[table.shows == "yes"].set_index("study").image
+    assert roc_auc_score(truth_of(table, found, "spot") == "yes", found.p_yes) > 0.95
+    assert (found.top_image[witness.index] == "images/" + witness).mean() > 0.9
 
 
 def test_a_grade_that_is_further_off_costs_more():

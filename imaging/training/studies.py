@@ -26,6 +26,7 @@ from imaging.transforms.batch import Batch
 from imaging.transforms.windows import centred
 
 _SINGLE_SHARE, _SINGLE_PASSES = 0.6, 3  # of the schedule, and over the images: single images end with either
+_ENOUGH_STUDIES = 12  # in a step, to train the encoder on
 _SINGLE = 0.25  # the weight of the loss on single images, beside that on their study
 
 
@@ -34,6 +35,8 @@ class StudySampler(Sampler):
 
     Training begins with one image from each of many studies, since a few whole ones make too noisy a step for the
     encoder. Later a step takes whole studies, up to a batch of images; of one that would fill over half, a sample.
+    Where `few` fit, their statistics would mislead batch normalisation. A classifier's encoder then goes on learning
+    from single images, and the whole studies come after those, with an entry of `fixed` for each of their images.
     `progress` says how far the schedule is at a step.
     """
 
@@ -50,20 +53,27 @@ class StudySampler(Sampler):
         self.studies, self.matrix, self.progress = studies, matrix, progress
         self.batch, self.most = self.size, max(2, self.size // 2)
         self.size = max(2, round(self.batch / np.mean([min(len(studies[place]), self.most) for place in order])))
+        self.few = self.size < min(_ENOUGH_STUDIES, self.batch) and not store.labels.numeric
         self.single_turns = _SINGLE_PASSES * sum(len(studies[place]) for place in order) // self.batch
 
     def windows(self, step: int, turn: int, random: np.random.Generator) -> Batch:
         """A study that has lost all its images gives way to another."""
-        singly = turn < self.single_turns and self.progress(step) < _SINGLE_SHARE
+        early = turn < self.single_turns and self.progress(step) < _SINGLE_SHARE
+        single = self._fill(self.taken(turn, self.batch), 1, random) if early or self.few else []
+        whole = [] if early else self._fill(self.taken(turn, self.size), self.most, random)
+        batch = self.collate(single + whole)
+        return batch | {"fixed": torch.empty(len(batch["image"]) - len(single))} if single and whole else batch
+
+    def _fill(self, chosen: Sequence[int], most: int, random: np.random.Generator) -> list[tuple[int, list[Entry]]]:
         found: list[tuple[int, list[Entry]]] = []
         room = self.batch
-        for place in self.taken(turn, self.batch if singly else self.size):
-            while not (entries := self.entries(place, 1 if singly else self.most, random)):
+        for place in chosen:
+            while not (entries := self.entries(place, most, random)):
                 place = int(random.choice(self.order))
             if len(entries) <= room or len(found) < 2:
                 found.append((place, entries))
                 room -= len(entries)
-        return self.collate(found)
+        return found
 
     def entries(self, place: int, most: int, random: np.random.Generator) -> list[Entry]:
         views = random.permutation(self.studies[place])[:most].tolist()
@@ -98,9 +108,21 @@ class StudyModule(ClassificationModule):
 
     def _heads(self, batch: Batch) -> tuple[Tensor, list[Tensor]]:
         """The scores of each image, and those of each study."""
-        evidence = self.network.embed(batch["image"].to(memory_format=memory_format(self.plan.dims)))
+        image = batch["image"].to(memory_format=memory_format(self.plan.dims))
+        taught = len(image) - len(batch.get("fixed", ()))
+        fixed = [self._as_in_prediction(image[taught:])] if taught < len(image) else []
+        evidence = torch.cat([self.network.embed(image[:taught]), *fixed])
         pooled, _ = self.network.pool(evidence, batch["slots"])
         return evidence[:, : self.plan.outputs], self.network.heads(pooled, batch.get("clinical"))
+
+    def _as_in_prediction(self, image: Tensor) -> Tensor:
+        modes = [(layer, layer.training) for layer in self.network.modules()]
+        with torch.no_grad():
+            evidence = self.network.eval().embed(image)
+        torch.clear_autocast_cache()  # its copies of the weights were made without gradients
+        for layer, mode in modes:
+            layer.training = mode
+        return evidence
 
 
 class StudyData(ImagingData):
