@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.plugins.environments import LightningEnvironment  # type: ignore[attr-defined]
 from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities import rank_zero_only
 
@@ -39,7 +39,7 @@ class _Started(LightningEnvironment):
 
 def placement(hardware: Hardware, ranks: Ranks) -> dict[str, Any]:
     """The arguments of a `Trainer` that say where it runs."""
-    rank_zero_only.rank = ranks.rank
+    rank_zero_only.rank = ranks.rank  # type: ignore[attr-defined]
     return {
         "accelerator": hardware.kind,
         "devices": [hardware.index] if hardware.kind == "cuda" else 1,

@@ -128,7 +128,8 @@ def fit(
             log_every_n_steps=min(schedule.steps or 50, 10 if hardware.kind == "cpu" else 50),
         )
         try:
-            trainer.fit(module, datamodule=data, ckpt_path=checkpoints and checkpoints.latest(), weights_only=True)
+            latest = checkpoints.latest() if checkpoints else None
+            trainer.fit(module, datamodule=data, ckpt_path=latest, weights_only=True)
         except SystemExit as stop:  # Lightning turns both signals into ordinary exits
             pressed = isinstance(stop.__context__, KeyboardInterrupt)
             raise (KeyboardInterrupt() if pressed else SystemExit(128 + signal.SIGTERM)) from None
