@@ -11,7 +11,7 @@ from imaging.core.errors import InputError, listing
 from imaging.core.progress import warn
 from imaging.core.schema import Schema
 from imaging.core.terms import Modality, Split, Task
-from imaging.data import Case, Cohort, DataOptions, Labels, View
+from imaging.data import Case, Cohort, DataOptions, Labels, Unit, View
 from imaging.data.classes import choose_positive
 from imaging.data.label_map import IGNORED
 from imaging.data.numbers import in_order
@@ -128,7 +128,7 @@ def pool(offers: Mapping[str, Summary], options: DataOptions) -> Pool:
     trained = Case("", None, (View(()),), split=Split.TRAIN)
     cases = (trained,) * sum(site.cases for site in summaries)
     cases += (replace(trained, split=Split.VALIDATION),) * sum(site.held for site in summaries)
-    unit = "series" if kind.dims == 3 else "file"
+    unit: Unit = "series" if kind.dims == 3 else "file"
     return Pool(
         kind=kind.model_copy(update={"labels": labels}),
         sites=sites,

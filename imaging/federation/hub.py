@@ -52,7 +52,7 @@ class Link:
 
     def tell(self, config: Config, seconds: float) -> Config | None:
         reply = self.ask(self.proxy.get_properties, GetPropertiesIns(config), seconds)
-        return reply and reply.properties
+        return reply.properties if reply else None
 
     def refuse(self, verdict: str, cause: str) -> None:
         """Hang up, and let the site know why it need not try again."""
@@ -77,8 +77,8 @@ class _Gate(transport_pb2_grpc.FlowerServiceServicer):
         self.lock = Lock()
 
     def Join(self, request_iterator: Iterator[ClientMessage], context: grpc.ServicerContext) -> Iterator[ServerMessage]:
-        name = self.credential.owner(str(dict(context.invocation_metadata()).get(TOKEN, "")))
-        if name is None or name not in self.invited:
+        name = self.credential.owner(str(dict(context.invocation_metadata()).get(TOKEN, ""))) or ""
+        if name not in self.invited:
             warn(f"Refused {context.peer()}: {f'site {name} is not among --sites' if name else 'unknown credential'}.")
             context.abort(grpc.StatusCode.PERMISSION_DENIED if name else grpc.StatusCode.UNAUTHENTICATED, "")
         with self.lock:

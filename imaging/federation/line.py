@@ -56,7 +56,7 @@ def take_part(work: Work, credential: SiteCredential, options: Joining) -> str:
             with _stream(credential, options.address) as (messages, replies):
                 for message in messages:
                     if "card" in message.get_properties_ins.config:
-                        return message.get_properties_ins.config["card"].string
+                        return str(message.get_properties_ins.config["card"].string)
                     replies.put(_answer(message, work))
                     lost, met = None, True
         except grpc.RpcError as error:
@@ -100,7 +100,7 @@ def _answer(message: ServerMessage, work: Work) -> ClientMessage:
         return ClientMessage(fit_res=serde.fit_res_to_proto(trained))
     if message.HasField("evaluate_ins"):
         scores = work.score(parameters_to_ndarrays(serde.parameters_from_proto(message.evaluate_ins.parameters)))
-        scored = EvaluateRes(DONE, 0.0, work.summary.held, {"scores": SITE_SCORES.dump_json(scores)})
+        scored = EvaluateRes(DONE, 0.0, work.summary.held, {"scores": SITE_SCORES.dump_json(scores).decode()})
         return ClientMessage(evaluate_res=serde.evaluate_res_to_proto(scored))
     config = serde.get_properties_ins_from_proto(message.get_properties_ins).config
     if "agreement" in config:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from math import isfinite
 from pathlib import Path
 
 import numpy as np
@@ -99,9 +100,9 @@ class Rounds:
         replies = together(present, lambda one: one.link.ask(one.link.proxy.evaluate, instruction, members.wait))
         scores = {}
         for member, reply in zip(present, replies, strict=True):
-            with suppress(ValidationError, TypeError):
+            with suppress(ValidationError):
                 if reply:
-                    scores[member.link.name] = SITE_SCORES.validate_json(bytes(reply.metrics.get("scores", b"")))
+                    scores[member.link.name] = SITE_SCORES.validate_json(str(reply.metrics.get("scores")))
         return scores
 
     def _enough(self, present: Sequence[Member]) -> bool:
@@ -161,7 +162,7 @@ class Rounds:
     def _sound(self, reply: FitRes) -> bool:
         weights = parameters_to_ndarrays(reply.parameters)
         alike = [array.shape for array in weights] == [array.shape for array in self.weights]
-        return alike and all(np.isfinite(array).all() for array in [*weights, float(reply.metrics["loss"])])
+        return alike and isfinite(float(reply.metrics["loss"])) and all(np.isfinite(array).all() for array in weights)
 
 
 def deal(steps: int, sizes: Sequence[int], number: int) -> list[int]:
