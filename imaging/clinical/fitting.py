@@ -25,7 +25,7 @@ def fit_cnn(
     if goal.kind == "number":
         known = np.ma.masked_invalid(truth)
         centre, spread = known.mean(axis=0).filled(0), np.ma.masked_equal(known.std(axis=0), 0).filled(1)
-    answers, batch = torch.tensor((truth - centre) / spread).float(), int(np.clip(len(matrix) // 50, 64, 256))
+    answers, batch = torch.tensor((truth - centre) / spread).float(), int(np.clip(len(matrix) // 50, 64, 128))
     steps = steps or int(np.clip(_EPOCHS * len(matrix) // batch, _FEWEST_STEPS, _MOST_STEPS))
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
         torch.default_generator.manual_seed(seed)
