@@ -68,7 +68,7 @@ class Layers:
         """Convolution, normalisation and activation."""
         kind = "BatchNorm" if self.norm == "batch" else "InstanceNorm"
         padding = [side // 2 for side in kernel]
-        convolution = InPlane if self.dims == 3 and kernel[0] == 1 else getattr(nn, f"Conv{self.dims}d")
+        convolution: Any = InPlane if self.dims == 3 and kernel[0] == 1 else getattr(nn, f"Conv{self.dims}d")
         return nn.Sequential(
             convolution(inputs, outputs, kernel, stride, padding, bias=False),
             getattr(nn, f"{kind}{self.dims}d")(outputs, affine=True),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import torch
@@ -51,13 +52,14 @@ def _build(plan: Plan, channels: int) -> Any:
 
 
 def _take_apart(net: Any) -> Pyramid | UNet:
-    if isinstance(net, nets.ResNet):
+    kind = type(net).__name__
+    if kind == "ResNet":
         for block in net.modules():
-            if hasattr(shortcut := getattr(block, "downsample", None), "keywords"):
-                block.downsample = _PaddedShortcut(shortcut.keywords["planes"], shortcut.keywords["stride"])  # type: ignore[union-attr]
+            if isinstance(shortcut := getattr(block, "downsample", None), partial):
+                block.downsample = _PaddedShortcut(shortcut.keywords["planes"], shortcut.keywords["stride"])
         first = net.layer1 if net.no_max_pool else nn.Sequential(net.maxpool, net.layer1)
         return Pyramid([nn.Sequential(net.conv1, net.bn1, net.act), first, net.layer2, net.layer3, net.layer4])
-    if isinstance(net, nets.DenseNet):
+    if kind == "DenseNet":
         layers = list(net.features)
         stages = [
             nn.Sequential(*layers[:3]),
@@ -65,7 +67,7 @@ def _take_apart(net: Any) -> Pyramid | UNet:
         ]
         stages[-1].extend([layers[-1], nn.ReLU(inplace=True)])
         return Pyramid(stages)
-    if isinstance(net, nets.UNet):
+    if kind == "UNet":
         level: Any = net.model
         down, up = [], []
         while type(level) is nn.Sequential:
@@ -73,10 +75,10 @@ def _take_apart(net: Any) -> Pyramid | UNet:
             up.append(level[2])
             level = level[1].submodule
         return UNet(Pyramid([*down, level]), map(_Joined, [nn.Identity(), *up[1:]]), up[:1], math.inf)
-    if isinstance(net, nets.BasicUNet):
+    if kind == "BasicUNet":
         encoder = Pyramid([net.conv_0, net.down_1, net.down_2, net.down_3, net.down_4])
         return UNet(encoder, [net.upcat_1, net.upcat_2, net.upcat_3, net.upcat_4], [net.final_conv], math.inf)
-    if isinstance(net, nets.DynUNet):
+    if kind == "DynUNet":
         encoder = Pyramid([net.input_block, *net.downsamples, net.bottleneck])
         return UNet(encoder, reversed(net.upsamples), [net.output_block], math.inf)
     *finish, head = net.conv_final
@@ -112,5 +114,5 @@ class _PaddedShortcut(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         dims = features.ndim - 2
-        kept = features[(..., *[slice(None, None, self.stride)] * dims)]
+        kept = features[(slice(None),) * 2 + (slice(None, None, self.stride),) * dims]
         return functional.pad(kept, [0, 0] * dims + [0, self.outputs - features.shape[1]])

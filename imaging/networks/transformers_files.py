@@ -55,7 +55,7 @@ def from_transformers(state: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
     for marker, rules in _FAMILIES.items():
         if own := under(state, marker):
             for pattern, replacement in rules:
-                own = {re.sub(pattern, replacement, key): tensor for key, tensor in own.items()}  # type: ignore[call-overload]
+                own = {re.sub(pattern, replacement, key): tensor for key, tensor in own.items()}
             for key in [key for key in own if ".attn.q." in key]:
                 names = [key.replace(".q.", f".{part}.") for part in "qkv"]
                 if own.keys() >= set(names):

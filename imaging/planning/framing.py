@@ -55,7 +55,7 @@ def frame(image: Image, orientation: str, crop: str, axes: Sequence[str] = ()) -
     if crop == "none" and orientation != "facing":
         return everything
     if crop == "nonzero":
-        region = Region.around(everything.view(image.array).any(axis=0))
+        region = Region.around(np.asarray(everything.view(image.array).any(axis=0)))
         return Frame(order, flips, whole, region.box) if region else everything
 
     steps = [max(1, side // _GLANCE[dims]) for side in whole]

@@ -55,7 +55,7 @@ def learned_zoom(earlier: Plan, rules: Preprocessing, dims: int) -> NDArray[Any]
         ratio = np.divide(rules.spacing, theirs.spacing)
         ratio[2:] = 1 if theirs.keep_slices else ratio[2:]
         return np.asarray(zoom * ratio)
-    return zoom * (max(theirs.size) / max(rules.size) if theirs.size and rules.size else 1)
+    return np.asarray(zoom * (max(theirs.size) / max(rules.size) if theirs.size and rules.size else 1))
 
 
 def learned_size(earlier: Plan, dims: int) -> tuple[int, ...]:

@@ -73,7 +73,7 @@ def nnunet_plan(plans: Json, dataset: Json, name: str, mirrored: Sequence[int], 
         channels=len(channels),
         outputs=len(labels.names) + labels.exclusive,
         preprocessing=_preprocessing(plans, configuration, dims, len(channels)),
-        network=Network(**network),
+        network=Network.model_validate(network),
         augment=Augment(batch=BatchAugment.model_validate({"flips": flips})),
         reasons=dict.fromkeys(_REASONS, f"nnU-Net's plan for {name}"),
     )
