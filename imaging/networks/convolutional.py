@@ -29,7 +29,7 @@ class InPlane(nn.Conv3d):
     """A kernel that is one slice deep. On a single slice, PyTorch's 2D convolution is several times faster on a CPU."""
 
     def forward(self, features: Tensor) -> Tensor:
-        if features.is_cuda or torch.jit.is_tracing() or features.shape[2] > 1:  # type: ignore[attr-defined]
+        if torch.jit.is_tracing() or features.is_cuda or features.size(2) > 1:  # type: ignore[attr-defined, no-untyped-call]
             return super().forward(features)
         sides: Any = self.stride[1:], self.padding[1:]
         return functional.conv2d(features[:, :, 0], self.weight[:, :, 0], self.bias, *sides).unsqueeze(2)
