@@ -102,7 +102,7 @@ def _in_order_of(record: Record, rival: Record, observer: Observer) -> Record:
     order, fitted = [rival.labels.names.index(name) for name in record.labels.names], rival.calibrated
     observer.observations = [replace(one, scores=[one.scores[at] for at in order]) for one in observer.observations]
     moved = {key: [values[at] for at in order] for key, values in fitted.model_dump().items() if values}
-    return rival.model_copy(update={"calibration": Calibration(**moved)})
+    return rival.model_copy(update={"calibration": Calibration.model_validate(moved)})
 
 
 def check_comparable(first: Model | TableModel, second: Model | TableModel, any_order: bool = False) -> None:
