@@ -2,7 +2,7 @@
 
     python benchmarks/federating.py DATA WORK [--steps 4800] [--alone 1600] [--strategy fedprox] [--seed 0]
 
-DATA is mri-glioma-slices. A hash of the patient holds a quarter back, which no run sees before it is scored here. The
+DATA is mri-glioma-slices. A hash of the patient holds some back, whom no run sees before they are scored here. The
 coordinator and the sites are processes that talk over TLS on loopback. The sites' steps add up to --steps, and the
 pooled run gets that many too. So does each site alone, unless --alone says otherwise.
 All train the plan that the federation agreed on.
