@@ -10,7 +10,7 @@ from imaging.core.errors import Failure
 from imaging.core.launcher import find_place
 
 if TYPE_CHECKING:
-    from imaging.workflows.train import Run
+    from imaging.workflows.run import Run
 
 
 def tell(text: str, err: bool = False) -> None:

@@ -123,5 +123,5 @@ def _libraries() -> tuple[Any, Any]:
         import tokenizers
         import transformers
     except ImportError:
-        raise InputError("A pretrained text encoder needs transformers. Run: pip install 'imaging[text]'") from None
+        raise InputError("A pretrained text encoder needs transformers. Run: pip install transformers") from None
     return transformers, tokenizers

@@ -9,8 +9,9 @@ from imaging.core.progress import say
 from imaging.data.phantoms import write_phantoms
 from imaging.workflows.output import check_output, replacing
 from imaging.workflows.predict import Predictions, predict
+from imaging.workflows.run import Run
 from imaging.workflows.settings import settle
-from imaging.workflows.train import Run, train
+from imaging.workflows.train import train
 
 _FILES = ("synthetic-scans", "synthetic-new-scans", "classifier", "segmenter", "classified", "segmented")
 

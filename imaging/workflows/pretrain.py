@@ -22,10 +22,10 @@ from imaging.planning.plan import Plan
 from imaging.workflows.attempt import MODEL, Attempt
 from imaging.workflows.output import FAILURES, read_failures, write_failures
 from imaging.workflows.prepare import plan_for, show_cohort, show_plan
+from imaging.workflows.run import inherited_keys, shareable_plan, write_splits
 from imaging.workflows.run_state import RunState, remembered_device
 from imaging.workflows.settings import Settings, settle
 from imaging.workflows.several_devices import count_processes, launch
-from imaging.workflows.train import inherited_keys, shareable_plan, write_splits
 
 _METRICS = "metrics.json"
 _FILES = ("splits.csv", _METRICS, "logs", KEYS, FAILURES)

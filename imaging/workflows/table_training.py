@@ -38,9 +38,9 @@ from imaging.workflows.assessment import METRICS, REPORT, Factors, write_numbers
 from imaging.workflows.attempt import CONFIG, MODEL, RUN_FILES
 from imaging.workflows.output import check_output, read_failures, replacing, write_failures
 from imaging.workflows.prepare import show_cohort
+from imaging.workflows.run import FILES, Run, cross_validated, write_splits
 from imaging.workflows.settings import Settings
 from imaging.workflows.table_assessment import Scored, assess_rows
-from imaging.workflows.train import FILES, Run, cross_validated, write_splits
 
 if TYPE_CHECKING:
     from imaging.inference.model import Model

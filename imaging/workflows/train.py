@@ -1,15 +1,13 @@
 """`imaging train`."""
 
-import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from imaging.core.errors import Failure, InputError
-from imaging.core.files import write_csv
+from imaging.core.errors import InputError
 from imaging.core.progress import say
 from imaging.core.terms import Split
 from imaging.data import Cohort
@@ -17,16 +15,24 @@ from imaging.data.discovery import Data
 from imaging.data.factors import find_factors
 from imaging.data.folds import Fold, make_folds
 from imaging.data.lone_table import find_table
-from imaging.data.overlap import KEYS, Keys
+from imaging.data.overlap import Keys
 from imaging.networks.ranks import joined
 from imaging.planning.describe import duration
 from imaging.planning.fingerprint import Fingerprint, take_fingerprint
-from imaging.planning.plan import CUSTOM_BACKBONE, NO_WEIGHTS, PRETRAINED, Choices, Plan
+from imaging.planning.plan import CUSTOM_BACKBONE, Choices
 from imaging.workflows.attempt import CHECKPOINTS, Attempt
 from imaging.workflows.few_label_options import check_methods
-from imaging.workflows.output import FAILURES, read_failures
 from imaging.workflows.prepare import show_plan, study
-from imaging.workflows.run_state import RunState, remembered_device
+from imaging.workflows.run import (
+    FILES,
+    Run,
+    cross_validated,
+    finished_run,
+    inherited_keys,
+    shareable_plan,
+    write_splits,
+)
+from imaging.workflows.run_state import remembered_device
 from imaging.workflows.self_training import find_pools, pseudo_labels
 from imaging.workflows.settings import Settings, settle
 from imaging.workflows.several_devices import count_processes, launch
@@ -36,25 +42,11 @@ if TYPE_CHECKING:
     from pytorch_lightning import Callback
     from torch import Tensor, nn
 
-    from imaging.inference.model import Model
     from imaging.workflows.assessment import Factors
 
     Loss = Callable[[Tensor, Tensor], Tensor]
 
-FILES = ("splits.csv", "metrics.json", "report.html", "validation.csv", "logs", "neighbours", KEYS, FAILURES)
 Budgeted = TypeVar("Budgeted", bound=Choices)
-
-
-@dataclass(frozen=True)
-class Run:
-    """A finished training run. `metrics` is what metrics.json holds."""
-
-    out: Path
-    model: "Model"
-    plan: Plan
-    steps: int
-    metrics: dict[str, Any]
-    failures: tuple[Failure, ...]
 
 
 def train(
@@ -95,10 +87,10 @@ def train(
                 "--device: your own objects cannot go to other processes. Start your script with torchrun."
             )
         launch(partial(_train_elsewhere, data, out, overwrite=overwrite, resume=resume, **options), processes)
-        return _finished_run(out, None, settings)
+        return finished_run(out, None, settings)
     with joined(out) as ranks:
         attempt = Attempt(data, out, FILES, settings, ranks, started=started, overwrite=overwrite, resume=resume)
-        return _train(data, attempt, network, loss, callbacks) or _finished_run(out, network, settings)
+        return _train(data, attempt, network, loss, callbacks) or finished_run(out, network, settings)
 
 
 def _train(
@@ -182,55 +174,8 @@ def _train_elsewhere(data: Data, out: Path, **options: Any) -> None:
     train(data, out, **options)
 
 
-def _finished_run(out: Path, network: "nn.Module | None", settings: Settings) -> Run:
-    from imaging.inference.loading import load
-
-    state = RunState.read(out)
-    if state is None:
-        raise InputError(f"{out}: this process cannot see the run. All ranks need --out on a shared file system.")
-    model, metrics = load(out, network=network, device=settings.device), json.loads((out / "metrics.json").read_bytes())
-    return Run(out, model, state.plan, state.steps, metrics, read_failures(out))
-
-
 def _scaled(choices: Budgeted, factor: float) -> Budgeted:
     """With that much of the time or the steps."""
     time, steps = choices.schedule.time, choices.schedule.steps
     budget = {"steps": max(1, round(steps * factor))} if steps else {"time": round(time * factor, 9)} if time else {}
     return choices.model_copy(update={"schedule": choices.schedule.model_copy(update=budget)})
-
-
-def cross_validated(cohort: Cohort, folds: Sequence[Fold], settings: Settings) -> Cohort:
-    """The cohort with its sides as they are in the first fold."""
-    held = {case.id for case in folds[0].cohort.part(Split.VALIDATION)}
-    cases = tuple(
-        case if case.split is Split.TEST else replace(case, split=Split.VALIDATION if case.id in held else Split.TRAIN)
-        for case in cohort.cases
-    )
-    source = f"{len(folds)} folds, {'one a site' if settings.folds == 'site' else 'by patient'}"
-    say(f"Folds     {source}, in place of that split; they share the budget")
-    return replace(cohort, cases=cases, split_source=f"{source}; the counts are those of the first")
-
-
-def write_splits(file: Path, cohort: Cohort, folds: Sequence[Fold]) -> None:
-    fold = {case.id: one.name for one in folds for case in one.cohort.part(Split.VALIDATION)}
-    rows = (
-        {"case": c.id, "patient": c.patient, "split": c.split, "fold": fold.get(c.id), "group": c.group}
-        for c in cohort.cases
-    )
-    write_csv(file, ["case", "patient", "split", *["fold"] * bool(folds), *["group"] * bool(cohort.group)], rows)
-
-
-def inherited_keys(weights: str) -> Keys:
-    """The cases that the starting weights were trained on."""
-    source = Path(weights)
-    if weights in (NO_WEIGHTS, PRETRAINED) or not source.exists():
-        return Keys.none(complete=True)
-    folder = source.parent if source.is_file() else source / "model" if (source / "model").is_dir() else source
-    return Keys.beside(folder).inherited()
-
-
-def shareable_plan(plan: Plan) -> Plan:
-    """Without the path of local weights."""
-    if plan.network.weights in (NO_WEIGHTS, PRETRAINED):
-        return plan
-    return plan.model_copy(update={"network": plan.network.model_copy(update={"weights": "local"})})
