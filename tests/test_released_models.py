@@ -20,11 +20,14 @@ def probe(dims):
 
 
 def answers(model):
-    found = model.predict(probe(model.plan.dims))
-    return found.probabilities if model.plan.task == "classify" else found.sizes
+    row = {"age": 61, "marker": "raised"}
+    if not isinstance(model, imaging.Model):
+        return model.predict(row).probabilities
+    found = model.predict(probe(model.plan.dims), **{"columns": row} if model.record.columns else {})
+    return getattr(found, {"classify": "probabilities", "segment": "sizes", "regress": "values"}[model.plan.task])
 
 
-@pytest.mark.parametrize("name", ["format-1-classifier", "format-1-segmenter"])
+@pytest.mark.parametrize("name", sorted(folder.name for folder in RELEASED.iterdir()))
 def test_a_released_model_opens_and_predicts_as_it_did(name):
     wanted = json.loads((RELEASED / name / "expected.json").read_text())
     assert answers(imaging.load(RELEASED / name, device="cpu")) == pytest.approx(wanted, rel=0.01)

@@ -69,7 +69,7 @@ def federate(role: str, data: "Data | None" = None, *, out: str | Path, **option
     if (data is None) == (role == "site"):
         raise InputError("federate: a site needs its data, and no other role takes any.")
     if not find_spec("flwr"):
-        raise InputError("Federated training needs Flower. Install it with `pip install 'imaging[federate]'`.")
+        raise InputError("Federated training needs Flower. In a clone of imaging, run `pip install '.[federate]'`.")
     given = {name: value for name, value in options.items() if value is not None}
     if role == "keys":
         return _make_keys(Path(out), **given)

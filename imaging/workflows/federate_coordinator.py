@@ -33,8 +33,8 @@ from imaging.training.start import starting_network
 from imaging.workflows.federate import FederatedRun, settle_for
 from imaging.workflows.output import FAILURES, check_output, read_failures, replacing, write_failures
 from imaging.workflows.prepare import plan_for, show_plan
+from imaging.workflows.run import shareable_plan
 from imaging.workflows.settings import Settings
-from imaging.workflows.train import shareable_plan
 
 _FILES = ("model", "config.yaml", "metrics.json", "logs", "checkpoints", FAILURES)
 _CHECKPOINT = Path("checkpoints", "rounds.safetensors")

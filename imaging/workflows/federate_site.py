@@ -34,8 +34,8 @@ from imaging.workflows.federate import FederatedRun, settle_for
 from imaging.workflows.observation import Observer
 from imaging.workflows.output import FAILURES, check_output, replacing, write_failures
 from imaging.workflows.prepare import show_plan, study
+from imaging.workflows.run import write_splits
 from imaging.workflows.settings import Settings
-from imaging.workflows.train import write_splits
 from imaging.workflows.trial import set_up
 
 _FILES = ("model", "splits.csv", "validation.csv", "sent.json", METRICS, REPORT, KEYS, FAILURES)
