@@ -69,7 +69,8 @@ def test_a_run_killed_in_caching_training_or_export_resumes_to_the_same_weights(
 
 
 def test_runs_killed_at_random_moments_resume_to_the_same_weights(whole, pictures, tmp_path, request):
-    for number, share in enumerate(np.random.default_rng(0).random(request.config.getoption("kills"))):
+    killed = 0
+    for number, share in enumerate(np.random.default_rng(0).random(200)):
         folder = tmp_path / str(number)
         process = start(imaging.train, pictures, folder / "run", cache=folder / "cache", **SEGMENTER)
         wait_for(folder, "cache", process)
@@ -77,6 +78,10 @@ def test_runs_killed_at_random_moments_resume_to_the_same_weights(whole, picture
         process.kill()
         print(f"{share:.0%}: status {status(process)},", *sorted(file.name for file in folder.glob("run/[!.]*")))
         resumes_to(whole, pictures, folder)
+        killed += process.exitcode == -signal.SIGKILL  # it may have finished first
+        if killed == request.config.getoption("kills"):
+            return
+    pytest.fail("the runs finish before they can be killed")
 
 
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGTERM, 143), (signal.SIGINT, 130)])
