@@ -92,6 +92,7 @@ def speed(rows: int, scratch: Path) -> None:
         pd.DataFrame(numbers).add_prefix("lab").join(pd.DataFrame(np.array(list("abcdef"))[kinds]).add_prefix("kind"))
     )
     table = table.mask(random.random(table.shape) < 0.05).assign(ill=(random.logistic(size=rows) < odds).astype(int))
+    scratch.mkdir(parents=True, exist_ok=True)
     table.to_csv(scratch / "large.csv", index=False)
     options = "--target", "ill", "--features", "all", "--out", scratch / "large", "--overwrite"
     cost = measure(*IMAGING, "train", scratch / "large.csv", *options, log=scratch / "log.txt")

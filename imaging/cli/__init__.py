@@ -1,5 +1,6 @@
 """The command line. It parses and prints."""
 
+import gc
 import signal
 import sys
 
@@ -21,3 +22,5 @@ def main() -> None:
     except InputError as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(2)
+    finally:
+        gc.freeze()  # collecting the libraries' objects would hold up the exit for a second
