@@ -230,7 +230,8 @@ def _shape(name: str, numbered: list[tuple[int, list[str]]], keep_empty: bool) -
 
     A row on line 0 is known to be the header.
     """
-    empty = [(line, row) for line, row in numbered if keep_empty and row and not any(row)]
+    fewest = 1 + any(len(row) > 1 for _, row in numbered)  # cells; a line of spaces is no row of several columns
+    empty = [(line, row) for line, row in numbered if keep_empty and len(row) >= fewest and not any(row)]
     numbered = [(line, row) for line, row in numbered if any(row)]
     if not numbered:
         return None

@@ -165,6 +165,12 @@ def test_the_first_row_is_kept_whether_or_not_there_is_a_header(tmp_path, name, 
     assert (table.columns, tuple(table.rows[0].values())) == (columns, first)
 
 
+@pytest.mark.parametrize(("line", "rows"), [("", 2), ("   ", 2), (",", 3)])
+def test_a_row_of_empty_cells_is_a_case_and_a_blank_line_is_none(tmp_path, line, rows):
+    (tmp_path / "a.csv").write_text(f"age,sex\n5,f\n{line}\n6,m\n")
+    assert len(read_tables(tmp_path / "a.csv", alone=True)[0].rows) == rows
+
+
 def test_shap_values_share_an_interaction_equally_and_importance_ignores_an_unused_column():
     def score(rows):
         return (2 * rows[:, 0] + rows[:, 1] * rows[:, 2])[:, None]
