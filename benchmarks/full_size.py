@@ -1,6 +1,6 @@
-"""Training on full-size CT: tiny lesions, the speed of preprocessing beside nnU-Net's, and the cache.
+"""Training on full-size CT: tiny lesions, the speed of preprocessing, and the cache.
 
-    python benchmarks/full_size.py WORK [--seconds 300] [--peers .venv-peers/bin/python]
+    python benchmarks/full_size.py WORK [--seconds 300]
 
 The scans are phantoms of 512 x 512 x 300 voxels. Each has three lesions, together under 0.01% of its voxels.
 """
@@ -50,7 +50,7 @@ def learn(data: Path, new: Path, work: Path, seconds: int) -> None:
     print(f"{cost.seconds:.0f} s, {cost.gigabytes:.1f} GB: Dice {np.round(scores, 3)}; lesions fill {truth.mean():.4%}")
 
 
-def preprocess(data: Path, work: Path, peers: str | None) -> None:
+def preprocess(data: Path, work: Path) -> None:
     """From files to stored arrays at the median spacing, with the masks."""
     prepared = imaging.prepare(data, modality="ct", time="1h", cache=work / "cache")
     shutil.rmtree(work / "cache" / "cases")
@@ -58,19 +58,14 @@ def preprocess(data: Path, work: Path, peers: str | None) -> None:
         prepared, start = imaging.prepare(data, modality="ct", time="1h", cache=work / "cache"), time.perf_counter()
         prepared.fill(this_cpu())
         print(f"{state} cache: {(time.perf_counter() - start) / prepared.training_cases:.2f} s a scan")
-    if peers:
-        script, spacing = Path(__file__).parent / "peers" / "preprocess_ct.py", prepared.plan.preprocessing.spacing
-        measure(peers, script, data, work / "nnU-Net", *spacing[::-1], log=work / "nnU-Net.log")
-        print("nnU-Net:", (work / "nnU-Net.log").read_text().splitlines()[-1])
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("work", type=Path)
     parser.add_argument("--seconds", type=int, default=300)
-    parser.add_argument("--peers", help="the Python of an environment with peers/requirements.txt")
     chosen, console.quiet = parser.parse_args(), True
     scans = made(chosen.work / "scans", lambda to: write_scans(to, range(100, 107)))
     print(machine())
     learn(scans, made(chosen.work / "new", lambda to: write_scans(to, range(200, 202))), chosen.work, chosen.seconds)
-    preprocess(scans, chosen.work, chosen.peers)
+    preprocess(scans, chosen.work)
