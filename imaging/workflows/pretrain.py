@@ -8,7 +8,7 @@ from time import monotonic
 from typing import Any
 
 from imaging.core.cache_folder import cache_folder
-from imaging.core.errors import Failure, InputError
+from imaging.core.errors import Failure
 from imaging.core.files import write_text
 from imaging.core.progress import say, warn
 from imaging.core.terms import Split, Task
@@ -67,8 +67,7 @@ def pretrain(
         _pretrain(
             data, Attempt(data, out, _FILES, settings, ranks, started=started, overwrite=overwrite, resume=resume)
         )
-    if (state := RunState.read(out)) is None:
-        raise InputError(f"{out}: this process cannot see the run. All ranks need --out on a shared file system.")
+    state = RunState.written(out)
     return Pretraining(out, state.plan, state.steps, json.loads((out / _METRICS).read_bytes()), read_failures(out))
 
 

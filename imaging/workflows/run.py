@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from imaging.core.errors import Failure, InputError
+from imaging.core.errors import Failure
 from imaging.core.files import write_csv
 from imaging.core.progress import say
 from imaging.core.terms import Split
@@ -41,9 +41,7 @@ class Run:
 def finished_run(out: Path, network: "nn.Module | None", settings: Settings) -> Run:
     from imaging.inference.loading import load
 
-    state = RunState.read(out)
-    if state is None:
-        raise InputError(f"{out}: this process cannot see the run. All ranks need --out on a shared file system.")
+    state = RunState.written(out)
     model, metrics = load(out, network=network, device=settings.device), json.loads((out / "metrics.json").read_bytes())
     return Run(out, model, state.plan, state.steps, metrics, read_failures(out))
 

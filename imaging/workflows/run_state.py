@@ -49,6 +49,13 @@ class RunState(Schema):
         except ValidationError:
             raise InputError(f"{out / STATE}: this is damaged. Start again with --overwrite, not --resume.") from None
 
+    @classmethod
+    def written(cls, out: Path) -> "RunState":
+        """That of a run which this job has finished, perhaps on another rank."""
+        if (state := cls.read(out)) is None:
+            raise InputError(f"{out}: this process cannot see the run. All ranks need --out on a shared file system.")
+        return state
+
     def write(self, out: Path, **changes: Any) -> None:
         write_text(out / STATE, self.model_copy(update=changes).model_dump_json())
 
